@@ -1,0 +1,1 @@
+"""The node: sources, window, training worker, model slot and service loop."""

@@ -1,0 +1,1 @@
+"""The gateway: roster, cycle, store, enrolment and dashboard."""
