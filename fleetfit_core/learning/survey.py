@@ -1,0 +1,99 @@
+"""What a node tells the coordinator about its window. Its size does not grow with the window."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fleetfit_core import limits
+from fleetfit_core.errors import DataError
+from fleetfit_core.learning.arrays import Floats, require_shape
+from fleetfit_core.learning.model import Model
+from fleetfit_core.learning.rows import Rows
+
+SAMPLE_ROWS = 128
+
+_ROUNDING = 1e-12  # a deviation below this share of the mean is what summing equal values leaves
+
+
+def deviation(values: Floats) -> Floats:
+    """The standard deviation along the first axis, and exactly zero for a constant."""
+    spread = values.std(axis=0)
+    return np.where(spread > _ROUNDING * np.abs(values[0]), spread, 0.0)
+
+
+def divisor(spread: Floats) -> Floats:
+    """A deviation that is safe to divide by: 1 where a column is constant."""
+    return np.where(spread > 1 / limits.MAGNITUDE, spread, 1.0)
+
+
+def require_plausible(name: str, values: Floats) -> None:
+    """Raise `DataError` for values whose squares could overflow. NaN passes."""
+    if (np.abs(values) > 2 * limits.MAGNITUDE).any():
+        raise DataError(f"{name} holds a value beyond ±{limits.MAGNITUDE:g}")
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Means and standard deviations in raw units: (d,) for the features, zero for a constant.
+
+    The target's are None where the task classifies or no reading has a target.
+    """
+
+    mean: Floats
+    deviation: Floats
+    target_mean: float | None = None
+    target_deviation: float | None = None
+
+    def __post_init__(self) -> None:
+        require_shape("mean", self.mean, None)
+        require_shape("deviation", self.deviation, len(self.mean))
+        if (self.target_mean is None) != (self.target_deviation is None):
+            raise DataError("a target needs both a mean and a deviation")
+        spreads = np.append(self.deviation, self.target_deviation or 0.0)
+        if (spreads < 0).any():
+            raise DataError("a deviation cannot be negative")
+        require_plausible("a moment", np.concatenate([self.mean, spreads, [self.target_mean or 0]]))
+
+    @classmethod
+    def of(cls, rows: Rows) -> Self:
+        """The moments of one or more rows."""
+        y = rows.y[~np.isnan(rows.y)]
+        target = () if rows.labels or not len(y) else (float(y.mean()), float(deviation(y)))
+        return cls(rows.X.mean(axis=0), deviation(rows.X), *target)
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A window of `rows` readings, of which `labelled` have a target.
+
+    `sample` is a random part of it, with y NaN where the target is missing. `class_counts` gives
+    the window's rows for each of `sample.labels`. `ocsvm` scores zero or more inside the window.
+    """
+
+    rows: int
+    labelled: int
+    sample: Rows
+    moments: Moments
+    class_counts: tuple[int, ...]
+    ocsvm: Model
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.labelled <= self.rows or not 1 <= len(self.sample) <= self.rows:
+            raise DataError("a survey's counts of rows disagree")
+        if self.rows > limits.WINDOW_ROWS:
+            raise DataError(
+                f"a window holds at most {limits.WINDOW_ROWS:,} rows, not {self.rows:,}"
+            )
+        require_shape("sample", self.sample.X, None, self.features)
+        require_shape("the OCSVM's centre", self.ocsvm.centre, self.features)
+        require_plausible("sample", np.column_stack([self.sample.X, self.sample.y]))
+        counts = self.class_counts
+        if len(counts) != len(self.sample.labels) or len(counts) > limits.CLASSES:
+            raise DataError(f"a survey needs one count a class, for at most {limits.CLASSES}")
+        if counts and (min(counts) < 0 or sum(counts) != self.labelled):
+            raise DataError("a survey's class counts do not add up to its labelled rows")
+
+    @property
+    def features(self) -> int:
+        return len(self.moments.mean)

@@ -1,0 +1,1 @@
+"""Fitting on the device. These modules import scikit-learn, so only the worker loads them."""
