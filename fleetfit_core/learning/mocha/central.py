@@ -1,0 +1,109 @@
+"""The coordinator's side of Mocha (Algorithm 1): it holds V and Ω, and measures the duality gap."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fleetfit_core.learning.arrays import Floats, Ints
+from fleetfit_core.learning.mocha.local import Ascent, Subproblem
+
+_EPSILON = 1e-4  # without it WᵀW is singular when nodes outnumber features
+_COUPLING = 10.0  # of a fixed Ω: how much more a difference between neighbours costs than a weight
+_RELEARN_GAP = 0.1  # Ω waits for weights that are near their optimum under the last Ω
+_RELEARN_ROUNDS = 5
+
+
+def graph_omega(nodes: int, edges: Ints, weights: Floats) -> Floats:
+    """(nodes, nodes) the identity plus the graph's Laplacian, which pulls neighbours together."""
+    links = np.zeros((nodes, nodes))
+    links[edges[:, 0], edges[:, 1]] = links[edges[:, 1], edges[:, 0]] = _COUPLING * weights
+    return np.asarray(np.diag(1 + links.sum(axis=1)) - links)
+
+
+class Mocha:
+    """Call `restart`, then `steps` and `absorb` in turn until `converged` or out of patience.
+
+    `shape` is (p, k), that of one node's weights. With no `omega` (nodes, nodes), Ω is learnt.
+    Either way it is scaled so that Ω⁻¹ has a trace of 1.
+    """
+
+    def __init__(
+        self,
+        nodes: int,
+        shape: tuple[int, int],
+        omega: Floats | None = None,
+        tolerance: float = 1e-3,
+        passes: float = 3.0,
+    ) -> None:
+        self._learns = omega is None
+        self._tolerance = tolerance
+        self._passes = passes
+        self._V = np.zeros((nodes, *shape))
+        self._duals = np.zeros(nodes)
+        self._relate(np.eye(nodes) if omega is None else np.asarray(np.linalg.inv(omega), float))
+        self.restart(1.0)
+
+    def restart(self, lam: float) -> None:
+        """Go on with another λ. α stays feasible, so the start is warm."""
+        self._lam = lam
+        self._gaps = np.full(len(self._V), np.nan)
+        self._losses = np.zeros(len(self._V))
+        self._rounds_on_omega = 0
+        self.gap = 1.0
+        self.converged = False
+        self._reweigh()
+
+    def steps(self) -> list[Subproblem]:
+        return [
+            Subproblem(self.solution[t], self._V[t].copy(), stride, self._passes)
+            for t, stride in enumerate((self._reach / self._lam).tolist())
+        ]
+
+    def absorb(self, answers: Sequence[Ascent | None]) -> None:
+        """Take the answers to the last steps. A node that gave none keeps its α, as Θ = 1 allows.
+
+        `gap` becomes the relative duality gap at the weights that those steps carried, with a
+        silent node's share of it carried from its last answer.
+        """
+        if not any(answers):
+            return
+        for t, answer in enumerate(answers):
+            if answer is None:
+                continue
+            w, held = self.solution[t], self._V[t]
+            self._losses[t] = answer.loss
+            self._gaps[t] = max(answer.loss - self._duals[t] + np.vdot(w, held), 0.0)
+            move = answer.v - held
+            cost = np.vdot(move, w) + self._reach[t] / self._lam / 2 * np.vdot(move, move)
+            # A node that restarted has lost its α, and may need some rounds to beat the old one.
+            if answer.dual - self._duals[t] >= cost:
+                self._V[t], self._duals[t] = answer.v, answer.dual
+        primal = self._losses.sum() + np.vdot(self.solution, self._V) / 2
+        self.gap = min(float(np.nansum(self._gaps) / max(primal, 1e-12)), 1.0)
+        self._rounds_on_omega += 1
+        # Under a learnt Ω, the gap must be small even for the Ω that the weights themselves imply.
+        self.converged = self.gap <= self._tolerance and not (
+            self._learns and self._rounds_on_omega > 1
+        )
+        if self.converged:
+            return
+        self._reweigh()
+        if self._learns and (self.gap < _RELEARN_GAP or self._rounds_on_omega >= _RELEARN_ROUNDS):
+            self._learn_omega()
+
+    def _learn_omega(self) -> None:
+        """Ω⁻¹ = (WᵀW + εI)^½, by a thin SVD, as there may be far more nodes than weights."""
+        U, values, _ = np.linalg.svd(self.solution.reshape(len(self._V), -1), full_matrices=False)
+        S = (U * (np.sqrt(values**2 + _EPSILON) - _EPSILON**0.5)) @ U.T
+        S[np.diag_indices(len(S))] += _EPSILON**0.5
+        self._relate(S)
+        self._rounds_on_omega = 0
+        self._reweigh()
+
+    def _relate(self, S: Floats) -> None:
+        self._S = S / np.trace(S)
+        # σ′·S_tt, with σ′ taken for each node: diagonal dominance still makes every step safe.
+        self._reach = np.abs(self._S).sum(axis=1)
+
+    def _reweigh(self) -> None:
+        self.solution: Floats = np.tensordot(self._S, self._V, axes=1) / self._lam

@@ -1,0 +1,1 @@
+"""How a fleet shares strength: `run` at the coordinator, `learner` on each node."""

@@ -1,0 +1,83 @@
+"""Whether each node should switch to its shared model.
+
+A node's own validation rows are few, and following them alone would pick the luckier model as often
+as the better one. So each node's paired gain is shrunk toward the fleet's, by as much as it is
+noisy beside the real differences between nodes (a random-effects model).
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fleetfit_core.learning.model import Model
+from fleetfit_core.learning.sharing.path import yardsticks
+from fleetfit_core.learning.sharing.records import Score
+
+FEWEST_CHECKS = 3  # validation rows, below which a model counts as unverified
+
+_PRIOR_ROWS = 10  # the weight of the fleet's noise in the estimate of one node's
+_CLEARLY = 2.5  # standard errors at which a node's own rows overrule the fleet
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a run gives one node.
+
+    `loss` is the mean loss on `rows` validation rows of a fit that had not seen them, and
+    `incumbent_loss` that of the model in force. `model` was then refitted on all the rows. A node
+    that was not in the fit took its model from `neighbours`.
+    """
+
+    model: Model
+    adopt: bool
+    verified: bool
+    loss: float | None
+    cluster: int
+    rows: int = 0
+    incumbent_loss: float | None = None
+    neighbours: tuple[str, ...] = ()
+
+    def sentence(self) -> str:
+        """The decision and its evidence, in plain words."""
+        source = "the shared model"
+        if self.neighbours:
+            source = f"a model from its neighbours ({', '.join(self.neighbours)})"
+        decision = f"Takes {source}" if self.adopt else f"Keeps its model over {source}"
+        if self.loss is None:
+            return f"{decision}, which is unverified: the node has not scored it."
+        evidence = f"{'error' if self.model.labels else 'RMSE'} {self._figure(self.loss)}"
+        if self.incumbent_loss is not None:
+            evidence += f" against its model's {self._figure(self.incumbent_loss)}"
+        evidence += f" on {self.rows:,} validation row{'s' * (self.rows != 1)}"
+        if not self.verified:
+            evidence += ", too few to verify it"
+        if self.incumbent_loss is not None and self.adopt != (self.loss < self.incumbent_loss):
+            evidence += "; that could be chance, so the fleet's result decides"
+        return f"{decision}: {evidence}."
+
+    def _figure(self, loss: float) -> str:
+        return f"{loss:.1%}" if self.model.labels else f"{loss**0.5:.3g}"
+
+
+def expected_gains(scores: Mapping[str, Score]) -> tuple[dict[str, float], float]:
+    """The gain to expect from switching, for each node that compared, and for one that could not.
+
+    Gains are shares of a typical loss, from −1 to 1.
+    """
+    paired = {node: score for node, score in scores.items() if score.incumbent is not None}
+    if not paired:
+        return {}, 0.0
+    rows, new, old, errors = np.array(
+        [(s.rows, s.loss, s.incumbent, s.error) for s in paired.values()], dtype=np.float64
+    ).T
+    yardstick = np.maximum(yardsticks(old, new), errors)
+    gains = (old - new) / yardstick
+    # Five rows on which two models agree show no noise, and yet say little.
+    per_row = rows * (errors / yardstick) ** 2
+    noise = (rows * per_row + _PRIOR_ROWS * per_row.mean()) / (rows + _PRIOR_ROWS) / rows + 1e-12
+    between = max(float(gains.var(ddof=1) - noise.mean()), 0.0) if len(gains) > 1 else 0.0
+    fleet = float(gains.mean())
+    shrunk = fleet + between / (between + noise) * (gains - fleet)
+    expected = np.where(gains**2 > _CLEARLY**2 * noise, gains, shrunk)
+    return dict(zip(paired, expected.tolist(), strict=True)), fleet
