@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from fleetfit_core.config import ConfigPath, Connection, Settings
-from fleetfit_core.learning.reuse.settings import ReuseSettings
+from fleetfit_core.learning.reuse.plan import ReuseSettings
 from fleetfit_core.learning.sharing.settings import SharingSettings
 from fleetfit_core.protocol.task import Policy, Task
 

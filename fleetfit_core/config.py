@@ -2,6 +2,7 @@
 
 import ipaddress
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Self, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -141,10 +142,23 @@ def read_toml(path: Path) -> dict[str, object]:
 
 def load(kind: type[S], path: Path) -> S:
     """Read a config file. Paths in it are relative to the file."""
+    return validate(kind, read_toml(path), path)
+
+
+def load_connection(path: Path) -> Connection:
+    """Only the keys that reach the broker, from a config of either kind."""
+    keys = {key: value for key, value in read_toml(path).items() if key in Connection.model_fields}
+    return validate(Connection, keys, path)
+
+
+def validate(kind: type[S], keys: Mapping[str, object], path: Path | None = None) -> S:
+    where, base = (f"{path}: ", path.absolute().parent) if path else ("", Path())
     try:
-        return kind.model_validate(read_toml(path), context={"base": path.absolute().parent})
+        return kind.model_validate(keys, context={"base": base})
     except ValidationError as error:
-        raise ConfigError(f"{path}: {explain(error)}") from None
+        raise ConfigError(where + explain(error)) from None
+    except ConfigError as error:
+        raise ConfigError(f"{where}{error}") from None
 
 
 def explain(error: ValidationError) -> str:

@@ -33,6 +33,9 @@ class Loop:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.selector.close()
         self._bell.close()
         self._button.close()
@@ -40,10 +43,16 @@ class Loop:
     def after(self, seconds: float, callback: Callable[[], object]) -> None:
         heapq.heappush(self._timers, (time.monotonic() + seconds, next(self._order), callback))
 
-    def every(self, seconds: float, callback: Callable[[], object]) -> None:
+    def every(
+        self,
+        seconds: float,
+        callback: Callable[[], object],
+        until: Callable[[], object] = lambda: False,
+    ) -> None:
         def repeat() -> None:
-            callback()
-            self.after(seconds, repeat)
+            if not until():
+                callback()
+                self.after(seconds, repeat)
 
         self.after(seconds, repeat)
 

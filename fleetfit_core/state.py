@@ -10,7 +10,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fleetfit_core.errors import MessageError, StateError
 from fleetfit_core.protocol.codec import Record, pack, unpack
@@ -122,7 +122,7 @@ class Store:
     def problems(self) -> list[str]:
         return [problem for problem in (self.damage, self.write_error) if problem]
 
-    def _select(self, query: str, *values: str) -> list[tuple[bytes]] | list[tuple[str]]:
+    def _select(self, query: str, *values: str) -> list[Any]:
         return [] if self._empty else self._db.execute(query, values).fetchall()
 
     def _open(self) -> None:

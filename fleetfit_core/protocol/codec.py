@@ -36,8 +36,8 @@ class Record(BaseModel):
 R = TypeVar("R", bound=Record)
 
 
-def pack(record: Record) -> bytes:
-    """The record in MessagePack, with no header and no limit."""
+def pack(record: object) -> bytes:
+    """A record or a dataclass in MessagePack, with no header and no limit."""
     packed: bytes = msgpack.packb(record, default=_plain)
     return packed
 

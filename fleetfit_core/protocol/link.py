@@ -46,10 +46,11 @@ class Link:
         self._retry = _FIRST_RETRY
         self._ready_since = 0.0
         self._short_lives = 0
-        self._problem: str | None = None
+        self.problem: str | None = None  # why it is not ready, once an attempt has failed
         self._closed = False
+        party.wall_offset = time.time() - time.monotonic()
         self._dial()
-        loop.every(party.pace, self._tick)
+        loop.every(party.pace, self._tick, until=lambda: self._closed)
 
     def flush(self) -> None:
         """Send what the party has to say. Call it after calling the party from outside the link."""
@@ -125,8 +126,6 @@ class Link:
         self._dispatch()
 
     def _tick(self) -> None:
-        if self._closed:
-            return
         if self._client:
             self._client.loop_misc()
         self._events.append(self._party.tick)
@@ -135,6 +134,7 @@ class Link:
     def _dispatch(self) -> None:
         events = self._events[:]
         self._events.clear()
+        self._party.wall_offset = time.time() - time.monotonic()
         for event in events:
             event(time.monotonic())
         self.flush()
@@ -151,13 +151,13 @@ class Link:
                 self._lost(f"the broker's access rules forbid subscribing to {topic}")
                 return
         log.info("connected to the broker at %s", self._connection.address)
-        self.ready, self._ready_since, self._problem = True, now, None
+        self.ready, self._ready_since, self.problem = True, now, None
         self._party.connected(now)
 
     def _received(self, message: MQTTMessage, now: float) -> None:
         topic = message.topic
         self.bytes_received += len(topic) + len(message.payload)
-        self._party.receive(topic, message.payload, now)
+        self._party.receive(topic, bytes(message.payload), now)
 
     def _watch(self) -> None:
         if self._client is None:
@@ -213,8 +213,8 @@ class Link:
         if self._closed:
             return
         self._party.disconnected(reason, time.monotonic())
-        if reason != self._problem:
+        if reason != self.problem:
             log.warning("%s (will keep trying)", reason)
-        self._problem = reason
+        self.problem = reason
         self._loop.after(self._retry * random.uniform(0.5, 1.0), self._dial)
         self._retry = min(self._retry * 1.5, _LAST_RETRY)

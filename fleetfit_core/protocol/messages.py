@@ -29,6 +29,7 @@ class Announcement(Message):
 
     run: Id
     uptime: float
+    leading: bool  # false while it listens for another coordinator, or stands by for one
     task: Task
     policy: Policy
 
@@ -41,6 +42,7 @@ class ModelInfo(Record):
     donor: NodeName | None = None
     verified: bool = True
     loss: float | None = Field(default=None, ge=0)
+    rows: Count = 0  # that the node had to learn from when it took the model
     why: Sentence = ""
 
 

@@ -21,10 +21,14 @@ class Party:
 
     pace = 1.0  # seconds between ticks
     will: Publish | None = None
+    wall_offset = 0.0  # the wall clock less `now`. It stamps what people read, and decides nothing.
 
     def __init__(self, subscriptions: Mapping[str, int]) -> None:
         self.subscriptions = dict(subscriptions)  # topic filter: QoS
         self.outgoing: list[Publish] = []
+
+    def wall(self, now: float) -> float:
+        return now + self.wall_offset
 
     def connected(self, now: float) -> None:
         """The broker has granted the subscriptions. It remembers nothing from before."""

@@ -1,5 +1,6 @@
 """The topic tree. `docs/protocol.md` says what travels on each branch."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Annotated
@@ -18,6 +19,7 @@ ANY = None  # in place of a node or a task: MQTT's single-level wildcard
 ONLINE, OFFLINE = b"online", b"offline"
 
 _RESERVED = re.compile(r"[%/+#]")
+_STEM_BYTES = 200
 
 
 def escape(name: str) -> str:
@@ -25,6 +27,16 @@ def escape(name: str) -> str:
     if name.isprintable() and not _RESERVED.search(name):
         return name
     return quote(name, safe="")
+
+
+def file_name(name: str) -> str:
+    """`name` as the stem of a file that stays in its folder, on any system."""
+    stem = "".join(
+        quote(c, safe="") if c in '%/\\:*?"<>|' or not c.isprintable() else c for c in name
+    )
+    if len(stem.encode()) > _STEM_BYTES:
+        return stem[: _STEM_BYTES // 5] + hashlib.sha256(name.encode()).hexdigest()[:16]
+    return stem
 
 
 @dataclass(frozen=True)
@@ -59,6 +71,10 @@ class Topics:
     def operator(self, client: str | None, leaf: str) -> str:
         """A command's `query`, or the coordinator's `response`."""
         return f"{self.root}/operator/{_level(client)}/{leaf}"
+
+    def client_id(self, node: str) -> str:
+        """Fixed, so that a restarted node replaces its old connection and no late will follows."""
+        return f"fleetfit-{self.fleet}-{quote(node, safe='')}"
 
     def probe(self, identity: str) -> str:
         """Where `fleetfit check` sends itself a message."""

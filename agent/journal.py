@@ -1,0 +1,101 @@
+"""The newest readings as they arrived, with every channel, kept in the store.
+
+The window is rebuilt from here after a restart or a change of task. Readings are numbered from 0,
+for the life of the state, so that a label can name them.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from fleetfit_core.protocol.codec import Record
+from fleetfit_core.readings import Reading
+from fleetfit_core.state import Store
+
+Numbered = tuple[int, Reading]
+
+_SHELF = "readings"
+_CHUNK = 1000  # readings
+
+
+class Chunk(Record):
+    readings: tuple[Numbered, ...]
+
+
+class Journal:
+    """Holds the last `size` readings, and older ones for as long as the window uses them."""
+
+    def __init__(self, store: Store, size: int) -> None:
+        self._store, self._size = store, size
+        self._spans = [_span(key) for key in store.keys(_SHELF)]
+        self._open: list[Numbered] = []
+        self._thinned = 0  # chunks that end before this reading have been thinned
+        self._arrivals: deque[tuple[float, int]] = deque(maxlen=size)  # (when, first number)
+        self.count = self._spans[-1][1] + 1 if self._spans else 0
+
+    def append(self, readings: Sequence[Reading], now: float) -> list[Numbered]:
+        numbered = list(enumerate(readings, self.count))
+        self._arrivals.append((now, self.count))
+        self.count += len(numbered)
+        self._open += numbered
+        return numbered
+
+    @property
+    def full(self) -> bool:
+        """Whether it is time to `seal`, to bound what waits in memory."""
+        return len(self._open) >= _CHUNK
+
+    def seal(self, in_use: Sequence[int]) -> None:
+        """Hand the newest readings to the store, and take back old ones that are not `in_use`."""
+        if self._open:
+            self._spans.append((self._open[0][0], self._open[-1][0]))
+            self._write(self._spans[-1], self._open)
+            self._open = []
+        horizon = self.count - self._size
+        self._spans = [
+            span for span in self._spans if span[1] >= horizon or self._thin(span, in_use)
+        ]
+        self._thinned = horizon
+
+    def chunks(self) -> Iterator[Sequence[Numbered]]:
+        for span in self._spans:
+            yield self._read(span)
+        yield self._open
+
+    def label(self, first: int, last: int, channel: str, value: float | str) -> None:
+        def rewrite(chunk: Sequence[Numbered]) -> list[Numbered]:
+            return [(n, r | {channel: value} if first <= n <= last else r) for n, r in chunk]
+
+        for span in self._spans:
+            if span[0] <= last and span[1] >= first:
+                self._write(span, rewrite(self._read(span)))
+        self._open = rewrite(self._open)
+
+    def between(self, start: float, end: float) -> tuple[int, int]:
+        """The first and last reading that arrived in this time, since the agent started."""
+        first = next((n for when, n in self._arrivals if when >= start), self.count)
+        return first, next((n for when, n in self._arrivals if when > end), self.count) - 1
+
+    def _thin(self, span: tuple[int, int], in_use: Sequence[int]) -> bool:
+        wanted = set(in_use[bisect_left(in_use, span[0]) : bisect_right(in_use, span[1])])
+        if not wanted:
+            self._store.delete(_SHELF, _key(span))
+        elif span[1] >= self._thinned and len(wanted) < (span[1] - span[0]) / 2:
+            self._write(span, [entry for entry in self._read(span) if entry[0] in wanted])
+        return bool(wanted)
+
+    def _read(self, span: tuple[int, int]) -> Sequence[Numbered]:
+        chunk = self._store.get(Chunk, _SHELF, _key(span))
+        return chunk.readings if chunk else ()
+
+    def _write(self, span: tuple[int, int], readings: Sequence[Numbered]) -> None:
+        self._store.put(Chunk.model_construct(readings=tuple(readings)), _SHELF, _key(span))
+
+
+def _key(span: tuple[int, int]) -> str:
+    return f"{span[0]:015}-{span[1]:015}"
+
+
+def _span(key: str) -> tuple[int, int]:
+    first, last = key.split("-")
+    return int(first), int(last)

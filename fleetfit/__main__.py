@@ -1,0 +1,3 @@
+from fleetfit.cli import main
+
+main()
