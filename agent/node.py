@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pydantic import ConfigDict
 
 from agent.assignment import Assignment, Standing
-from agent.config import NodeSettings
 from agent.duties import Duties
 from agent.jobs import Finished, Job
 from agent.journal import Journal
 from agent.outbox import Outbox
 from agent.reporter import Reporter
+from agent.settings import NodeSettings
 from fleetfit_core.errors import MessageError
 from fleetfit_core.protocol import work
 from fleetfit_core.protocol.codec import Record, decode, decode_json, encode, encode_json

@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,20 @@ def data():
     if "FLEETFIT_DATA" not in os.environ:
         pytest.skip("FLEETFIT_DATA does not name the folder of public data sets")
     return Path(os.environ["FLEETFIT_DATA"]).resolve()
+
+
+@pytest.fixture
+def memory_fleet():
+    """Makes `MemoryFleet`s, and closes them after the test."""
+    from tests.memory import MemoryFleet
+
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(closing(MemoryFleet(**options)))
+
+
+@pytest.fixture
+def broker(tmp_path):
+    from tests.brokers import Mosquitto
+
+    with Mosquitto(tmp_path) as running:
+        yield running

@@ -12,9 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 
-from agent.config import NodeSettings
 from agent.jobs import Finished, Job
 from agent.node import Agent
+from agent.settings import NodeSettings
 from agent.worker import perform
 from broker_coordinator.coordinator import Coordinator
 from fleetfit.simulation.scenario import Scenario
