@@ -45,7 +45,7 @@ class _Body:
     width: int
 
 
-def find_layout(lines: list[str]) -> Layout | None:
+def find_layout(lines: list[str], given_names: tuple[str, ...] = ()) -> Layout | None:
     """None if the lines hold no row of numbers yet. DataError if nothing names the columns."""
     sample = _sample(lines)
     text = "".join(sample.values())
@@ -58,6 +58,9 @@ def find_layout(lines: list[str]) -> Layout | None:
     for body in bodies:
         if header := _written_header(body) or _commented_header(body, lines):
             return _layout(body, *header)
+    for body in bodies:
+        if given_names and body.measured[-1] < len(given_names) <= body.width:
+            return _layout(body, min(body.rows), list(given_names))
     if header := _numbered_header(bodies[0]):
         return _layout(bodies[0], *header)
     first, cells = next(iter(bodies[0].rows.items()))

@@ -43,14 +43,23 @@ def open_table(path: Path) -> BinaryIO:
 class TableReader:
     """Rows from delimited text or JSON lines. Memory does not grow with the file."""
 
-    def __init__(self, file: BinaryIO, place: Place | None = None) -> None:
+    def __init__(
+        self, file: BinaryIO, place: Place | None = None, columns: tuple[str, ...] = ()
+    ) -> None:
+        """`columns` name the cells if the file has no header."""
+        self._given_names = columns
         self.place = place or Place()
-        self._file = file
+        self.file = file
         self._columns: Columns | None = None
         self._separator: str | None = None  # None for JSON lines
         self._preamble: int | None = None  # None until the first row has been seen
         self._settled = False
         self.names: dict[str, str] = {}  # as written, by channel, for the columns met so far
+
+    @property
+    def header(self) -> tuple[str, ...]:
+        """The names in force; none for JSON lines, or before the first row."""
+        return self._columns.names if self._columns else ()
 
     def __iter__(self) -> Iterator[Row]:
         """Every remaining row of a finished file."""
@@ -72,8 +81,8 @@ class TableReader:
 
     def _study_head(self, finished: bool) -> None:
         """A file that has only begun says little, so this is repeated until it has said enough."""
-        self._file.seek(0)
-        head = self._file.read(LINE_BYTES)
+        self.file.seek(0)
+        head = self.file.read(LINE_BYTES)
         full = len(head) == LINE_BYTES
         lines = head.splitlines(keepends=True)
         if lines and not lines[-1].endswith(_LINE_ENDS) and (full or not finished):
@@ -89,7 +98,7 @@ class TableReader:
             raise DataError("it is UTF-16 text; save it as UTF-8")
         elif head.lstrip().startswith((b"[\n", b"[\r", b"[{", b"{\n", b"{\r")):
             raise DataError("it is one JSON document; write one JSON object on each line instead")
-        elif layout := find_layout(texts):
+        elif layout := find_layout(texts, self._given_names):
             self._columns = Columns(layout, self.place.header)
             self._separator, self._preamble = layout.separator, layout.preamble
             self._note_names(self._columns)
@@ -100,9 +109,9 @@ class TableReader:
     def _read_piece(self, preamble: int, finished: bool) -> list[Row]:
         offset, count, header = self.place
         # The byte before the place tells whether it is inside a line, or inside a CR LF.
-        self._file.seek(max(offset - 1, 0))
-        previous = self._file.read(1) if offset else b"\n"
-        piece = self._file.read(LINE_BYTES)
+        self.file.seek(max(offset - 1, 0))
+        previous = self.file.read(1) if offset else b"\n"
+        piece = self.file.read(LINE_BYTES)
         full = len(piece) == LINE_BYTES
         if previous == b"\r" and piece.startswith(b"\n"):
             offset, piece = offset + 1, piece[1:]
@@ -137,7 +146,7 @@ class TableReader:
     def _parse(
         self, lines: list[bytes], index: int, number: int, more_to_come: bool
     ) -> tuple[Row | None, int]:
-        """The row that starts at `lines[index]` and the lines it takes: none if it is unfinished."""
+        """The row that starts at `lines[index]`, and the lines it takes: 0 if unfinished."""
         text = _decoded(lines[index])
         if "\0" in text:
             return Row(number, {}, "it holds zero bytes, as a power cut leaves them"), 1
