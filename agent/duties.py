@@ -24,7 +24,7 @@ class Duties:
     """Every step of a cycle sees the window as it was at the survey, so that scores compare."""
 
     def __init__(self, assignment: Assignment) -> None:
-        self.failure: str | None = None  # why the last job failed, if it did
+        self.failure: str | None = None  # why a job failed, until one brings a model
         self._assignment = assignment
         self.rest()
 
@@ -63,7 +63,8 @@ class Duties:
     def finish(self, job: Job, finished: Finished, now: float) -> None:
         """Act on what the worker brought back."""
         assignment, proposal = self._assignment, finished.proposal
-        self.failure = None
+        if proposal and not (assignment.task.target and job.work.kind == "survey"):
+            self.failure = None
         if isinstance(finished.answer, work.Failed):
             self.failure = f"its last {job.work.kind} step failed: {finished.answer.reason}"
             log.warning("%s", self.failure)

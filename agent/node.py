@@ -300,7 +300,9 @@ class Agent(Party):
             self.assignment.revision,
         )
         if not ours or request.serial < self._serial:
-            self._send_status(now)  # the sender's picture of us is out of date
+            # The sender's picture of us is out of date. The next tick corrects it: answering at
+            # once would let two agents with one name drive each other into a storm.
+            self._next_beat = now
         elif request.serial > self._serial:
             self._serial, self._reply = request.serial, None
             self._queue.clear()

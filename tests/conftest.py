@@ -32,3 +32,15 @@ def broker(tmp_path):
 
     with Mosquitto(tmp_path) as running:
         yield running
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", str(report.longrepr[-1])
+    return report

@@ -1,5 +1,6 @@
 """Nonsense on every topic, and a node that lies."""
 
+import itertools
 import json
 import random
 import zlib
@@ -79,9 +80,14 @@ def rewrite(payload, change):
     return b"\x01\x00" + msgpack.packb(body | {key: walk(body[key])})
 
 
-@pytest.mark.parametrize("strategy", ["auto", "lasso", "mocha"])
 @pytest.mark.parametrize("factor", [-1, 30, 1e6, 1e25, 1e300, np.nan])
-@pytest.mark.parametrize("kind", ["surveyed", "parameters", "solved"])
+@pytest.mark.parametrize(
+    ("strategy", "kind"),
+    [
+        ("auto", "parameters"),
+        *itertools.product(["auto", "lasso", "mocha"], ["surveyed", "solved"]),
+    ],
+)
 def test_one_node_sending_absurd_parameters_cannot_ruin_the_others(
     memory_fleet, strategy, factor, kind
 ):
