@@ -41,12 +41,17 @@ class Mocha:
         self._V = np.zeros((nodes, *shape))
         self._duals = np.zeros(nodes)
         self._relate(np.eye(nodes) if omega is None else np.asarray(np.linalg.inv(omega), float))
+        self._lam = 1.0
         self.restart(1.0)
 
-    def restart(self, lam: float) -> None:
-        """Go on with another λ. α stays feasible, so the start is warm."""
+    def restart(self, lam: float, new_rows: bool = False) -> None:
+        """Go on from the same α with another λ, or after the nodes' rows have changed."""
+        # W grows as 1/λ, unless α shrinks too. The dual terms are concave, so they stay bounds.
+        shrink = min(lam / self._lam, 1.0)
+        self._V *= shrink
+        self._duals *= np.nan if new_rows else shrink
         self._lam = lam
-        self._gaps = np.full(len(self._V), np.nan)
+        self._gaps = np.zeros(len(self._V))
         self._losses = np.zeros(len(self._V))
         self._rounds_on_omega = 0
         self.gap = 1.0
@@ -72,14 +77,15 @@ class Mocha:
                 continue
             w, held = self.solution[t], self._V[t]
             self._losses[t] = answer.loss
-            self._gaps[t] = max(answer.loss - self._duals[t] + np.vdot(w, held), 0.0)
+            gap = answer.loss - self._duals[t] + np.vdot(w, held)
+            self._gaps[t] = answer.loss if np.isnan(gap) else max(gap, 0.0)
             move = answer.v - held
             cost = np.vdot(move, w) + self._reach[t] / self._lam / 2 * np.vdot(move, move)
             # A node that restarted has lost its α, and may need some rounds to beat the old one.
-            if answer.dual - self._duals[t] >= cost:
+            if np.isnan(gap) or answer.dual - self._duals[t] >= cost:
                 self._V[t], self._duals[t] = answer.v, answer.dual
         primal = self._losses.sum() + np.vdot(self.solution, self._V) / 2
-        self.gap = min(float(np.nansum(self._gaps) / max(primal, 1e-12)), 1.0)
+        self.gap = min(float(self._gaps.sum() / max(primal, 1e-12)), 1.0)
         self._rounds_on_omega += 1
         # Under a learnt Ω, the gap must be small even for the Ω that the weights themselves imply.
         self.converged = self.gap <= self._tolerance and not (

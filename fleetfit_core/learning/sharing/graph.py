@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from fleetfit_core.errors import ConfigError
 from fleetfit_core.learning.arrays import Bools, Floats, Ints
 from fleetfit_core.learning.sharing.settings import SharingSettings
 
+_WEISZFELD_STEPS = 50
 _WEAKEST = 0.1  # of an edge to a neighbour, where the edge to the nearest weighs 1
 
 
@@ -25,6 +28,14 @@ class Graph:
         """(nodes,) the total weight of each node's edges."""
         totals = np.bincount(self.edges.ravel(), np.repeat(self.weights, 2), self.nodes)
         return totals.astype(np.float64)
+
+    def components(self) -> int:
+        links = coo_array((self.weights, tuple(self.edges.T)), shape=(self.nodes, self.nodes))
+        return int(connected_components(links, directed=False)[0])
+
+    def named(self, names: Sequence[str]) -> tuple[tuple[str, str, float], ...]:
+        pairs = zip(self.edges.tolist(), self.weights.tolist(), strict=True)
+        return tuple((names[j], names[k], weight) for (j, k), weight in pairs)
 
 
 class Neighbourhood:
@@ -84,6 +95,19 @@ class Neighbourhood:
 
     def _listed_among(self, node: int, among: Bools) -> dict[int, float]:
         return {k: weight for k, weight in self._listed[node].items() if among[k]}
+
+
+def geometric_median(points: Floats, weights: Floats) -> Floats:
+    """The x that minimises Σ weight·‖x − point‖, over the first axis, by Weiszfeld's iteration.
+
+    It is what network lasso gives a node that has edges but no rows (Hallac et al., 2015).
+    """
+    flat = points.reshape(len(points), -1)
+    pulls = weights
+    for _ in range(_WEISZFELD_STEPS):
+        median = pulls @ flat / pulls.sum()
+        pulls = weights / np.maximum(np.linalg.norm(flat - median, axis=1), 1e-12)
+    return np.asarray(median).reshape(points.shape[1:])
 
 
 def _places(names: Sequence[str], positions: Mapping[str, tuple[float, float]]) -> Floats:

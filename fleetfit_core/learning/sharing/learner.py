@@ -9,7 +9,14 @@ from fleetfit_core.learning.mocha.local import DualAscent
 from fleetfit_core.learning.model import decide
 from fleetfit_core.learning.rows import Rows
 from fleetfit_core.learning.sharing.records import LARGEST_LOSS, Result, Round, Score, Setup
-from fleetfit_core.learning.validation import Candidate, row_weights, validation_mask
+from fleetfit_core.learning.survey import some_of
+from fleetfit_core.learning.validation import (
+    Candidate,
+    predictions,
+    row_losses,
+    row_weights,
+    validation_mask,
+)
 
 _CELLS = 1 << 20  # of the features that a node fits on: 8 MB
 _MOST_ROWS = 8_192
@@ -29,27 +36,17 @@ class Learner:
         self._setup = setup
         self._rows = rows.labelled()
         self._held = validation_mask(self._rows)
-        self._most_rows = min(_MOST_ROWS, _CELLS // sum(setup.shape))
-        self._has_incumbent = incumbent is not None
+        self._incumbent = incumbent
         self._solver: WStep | DualAscent | None = None
         self._solver_is_final = False
-
         held = self._rows.take(self._held)
-        kept = np.arange(0, len(held), 1 + 2 * len(held) // self._most_rows)
-        self._held_features = setup.features.transform(held.X[kept])
-        self._held_y = held.coded(setup.labels).y[kept]
-        self._held_costs = row_weights(held, setup.spec)[kept]
-        self._incumbent_losses = None
-        if incumbent is not None:
-            if incumbent.losses.shape != (len(held),):
-                raise DataError("the incumbent was judged on other rows than these")
-            self._incumbent_losses = np.minimum(incumbent.losses[kept], LARGEST_LOSS)
+        if incumbent and incumbent.losses.shape != (len(held),):
+            raise DataError("the incumbent was judged on other rows than these")
+        self._check = _Check(setup, held, incumbent.losses if incumbent else None)
 
     def answer(self, round: Round) -> Result:
         """Raises `DataError` if the round does not fit the setup."""
-        for weights in round.scored:
-            require_shape("a round's weights", weights, *self._setup.shape)
-        scores = tuple(map(self._score, round.scored)) if len(self._held_y) else ()
+        scores = (self._check_of_all() if round.guest else self._check).scores(round.trials)
         lasso = mocha = None
         solver = self._solver_for(round) if round.lasso or round.mocha else None
         if round.lasso and isinstance(solver, WStep):
@@ -58,7 +55,7 @@ class Learner:
             [lasso] = solver.answer([round.lasso])
         elif round.mocha and isinstance(solver, DualAscent):
             mocha = solver.answer(round.mocha)
-        return Result(round.number, lasso, mocha, scores, self._has_incumbent)
+        return Result(round.number, lasso, mocha, scores, self._incumbent is not None)
 
     def _solver_for(self, round: Round) -> WStep | DualAscent | None:
         """The solver over the round's rows, warm if it has been used; None if there are none."""
@@ -69,7 +66,7 @@ class Learner:
             rows = rows.coded(setup.labels).labelled()
             if not len(rows):
                 return None
-            rows, weights = _condense(rows, row_weights(rows, setup.spec), self._most_rows)
+            rows, weights = _condense(rows, row_weights(rows, setup.spec), _most_rows(setup))
             X, Y = setup.design(rows)
             if round.lasso:
                 self._solver = WStep([X], [Y], [weights], setup.loss, round.C, setup.epsilon)
@@ -77,17 +74,43 @@ class Learner:
                 self._solver = DualAscent(X, Y, weights, setup.loss, setup.epsilon)
         return self._solver
 
+    def _check_of_all(self) -> "_Check":
+        rows, losses = self._rows, None
+        if self._incumbent and len(rows):
+            losses = row_losses(predictions(self._incumbent.model, rows), rows, self._setup.spec)
+        return _Check(self._setup, rows, losses)
+
+
+class _Check:
+    """Scores weights on labelled `rows`, beside the incumbent's `losses` (n,) on the same rows."""
+
+    def __init__(self, setup: Setup, rows: Rows, losses: Floats | None) -> None:
+        kept = some_of(len(rows), _most_rows(setup) // 2)
+        self._setup = setup
+        self._features = setup.features.transform(rows.X[kept])
+        self._y = rows.coded(setup.labels).y[kept]
+        self._costs = row_weights(rows, setup.spec)[kept]
+        self._incumbent = None if losses is None else np.minimum(losses[kept], LARGEST_LOSS)
+
+    def scores(self, trials: tuple[Floats, ...]) -> tuple[Score, ...]:
+        return tuple(map(self._score, trials)) if len(self._y) else ()
+
     def _score(self, weights: Floats) -> Score:
+        require_shape("a trial", weights, *self._setup.shape)
         raw = self._setup.raw(weights)
-        predicted = decide(self._held_features @ raw[:-1] + raw[-1], len(self._setup.labels))
+        predicted = decide(self._features @ raw[:-1] + raw[-1], len(self._setup.labels))
         if self._setup.labels:
-            losses = self._held_costs * (predicted != self._held_y)
+            losses = self._costs * (predicted != self._y)
         else:
-            losses = np.minimum(np.abs(predicted - self._held_y), LARGEST_LOSS**0.5) ** 2
-        if self._incumbent_losses is None:
+            losses = np.minimum(np.abs(predicted - self._y), LARGEST_LOSS**0.5) ** 2
+        if self._incumbent is None:
             return Score(len(losses), float(losses.mean()))
-        error = _standard_error(self._incumbent_losses - losses)
-        return Score(len(losses), float(losses.mean()), float(self._incumbent_losses.mean()), error)
+        error = _standard_error(self._incumbent - losses)
+        return Score(len(losses), float(losses.mean()), float(self._incumbent.mean()), error)
+
+
+def _most_rows(setup: Setup) -> int:
+    return min(_MOST_ROWS, _CELLS // sum(setup.shape))
 
 
 def _condense(rows: Rows, weights: Floats, most: int) -> tuple[Rows, Floats]:

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from fleetfit_core.errors import ConfigError
 from fleetfit_core.learning.arrays import Floats, Ints
 from fleetfit_core.learning.lasso.admm import Consensus
 from fleetfit_core.learning.mocha.central import Mocha, graph_omega
@@ -16,17 +17,25 @@ from fleetfit_core.learning.sharing.records import Result, Round
 from fleetfit_core.learning.sharing.settings import SharingSettings
 
 _ABSURD = 1e6  # no fit to scaled readings has such a weight
+# Of the objective. Validation cannot tell finer fits apart, but a user's own λ is solved exactly.
+_ROUGH, _EXACT = 1e-2, 3e-4
 
 
 class Method(Protocol):
-    """Nodes are those of the graph, in its order."""
+    """Nodes are those of the graph, in its order. `rows` is the typical node's labelled rows."""
 
     C: float | None
+    rounds_per_fit: int
+
+    def __init__(
+        self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings
+    ) -> None: ...
 
     def path(self) -> Path:
-        """The values of λ to try."""
+        """The walk over λ."""
 
-    def restart(self, lam: float) -> None: ...
+    def restart(self, lam: float, final: bool) -> None:
+        """Begin a fit, warm from the last. It is `final` if the validation rows now join in."""
 
     def rounds(self, blank: Round) -> list[Round]:
         """`blank` with each node's step."""
@@ -38,9 +47,11 @@ class Method(Protocol):
     def converged(self) -> bool: ...
 
     @property
-    def solution(self) -> Floats: ...
+    def solution(self) -> Floats:
+        """(nodes, width + 1, outputs)"""
 
-    def clusters(self) -> Ints: ...
+    def clusters(self) -> Ints:
+        """A label for each node, shared by nodes that have the same model."""
 
 
 def _usable(weights: Floats, shape: tuple[int, ...]) -> bool:
@@ -48,20 +59,26 @@ def _usable(weights: Floats, shape: tuple[int, ...]) -> bool:
 
 
 class LassoMethod:
+    rounds_per_fit = 6
+
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:
         columns, outputs = pilot.setup.shape
-        self._consensus = Consensus(graph.nodes, columns - 1, outputs, graph.edges, graph.weights)
-        # Every node pays ½‖w‖² for itself, so nodes that fuse pay it many times over.
-        self.C: float | None = settings.C or pilot.C * graph.nodes
+        tolerance = _ROUGH if settings.lam is None else _EXACT
+        self._consensus = Consensus(
+            graph.nodes, columns - 1, outputs, graph.edges, graph.weights, tolerance, 1 << 30
+        )
+        # Every node pays ½‖w‖² for itself, so nodes that fuse pay it many times over. Where they do
+        # not fuse, the pull of their neighbours takes its place.
+        self.C: float | None = settings.C or pilot.C * (graph.nodes if len(graph.edges) else 1)
         self._lam = settings.lam if len(graph.edges) else 0.0
-        self._unit = self.C * rows**0.5 / max(float(graph.degrees().mean()), 1e-9)
+        # At this λ, a node's edges pull about as hard as the noise in its own rows does.
+        balanced = self.C * rows**0.5 / max(float(graph.degrees().mean()), 1e-9)
+        self._start = balanced * (2.0 if pilot.pooled else 1 / 8)
 
     def path(self) -> Path:
-        if self._lam is not None:
-            return Path(self._lam, 1.0, 1)
-        return Path(self._unit / 30, 4.0, 7)
+        return Path(self._start, 4.0) if self._lam is None else Path(self._lam, 1.0, most=1)
 
-    def restart(self, lam: float) -> None:
+    def restart(self, lam: float, final: bool) -> None:
         self._consensus.restart(lam)
 
     def rounds(self, blank: Round) -> list[Round]:
@@ -69,7 +86,7 @@ class LassoMethod:
 
     def absorb(self, results: Sequence[Result | None]) -> tuple[float, float]:
         shape = self.solution.shape[1:]
-        answers = [result and result.lasso for result in results]
+        answers = [result.lasso if result else None for result in results]
         self._consensus.absorb([a if a and _usable(a.w, shape) else None for a in answers])
         return self._consensus.residuals[-1]
 
@@ -87,29 +104,31 @@ class LassoMethod:
 
 class MochaMethod:
     C: float | None = None
+    rounds_per_fit = 12
 
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:
+        if settings.lam == 0:
+            raise ConfigError("Mocha needs a lam above 0; raise it or leave it out")
         fixed = settings.omega == "fixed"
         omega = graph_omega(graph.nodes, graph.edges, graph.weights) if fixed else None
-        self._mocha = Mocha(graph.nodes, pilot.setup.shape, omega)
+        tolerance = _ROUGH if settings.lam is None else _EXACT
+        self._mocha = Mocha(graph.nodes, pilot.setup.shape, omega, tolerance)
         self._lam = settings.lam
         # With Ω⁻¹ of trace 1, this λ gives the pilot's C whether nodes stand alone or as one.
-        self._unit = 1 / (pilot.C * graph.nodes * rows)
+        self._start = 1 / (pilot.C * graph.nodes * rows)
 
     def path(self) -> Path:
-        if self._lam is not None:
-            return Path(self._lam, 1.0, 1)
-        return Path(self._unit * 64, 0.25, 6)
+        return Path(self._start, 5.0, 5, 1) if self._lam is None else Path(self._lam, 1.0, most=1)
 
-    def restart(self, lam: float) -> None:
-        self._mocha.restart(lam)
+    def restart(self, lam: float, final: bool) -> None:
+        self._mocha.restart(lam, new_rows=final)
 
     def rounds(self, blank: Round) -> list[Round]:
         return [replace(blank, mocha=step) for step in self._mocha.steps()]
 
     def absorb(self, results: Sequence[Result | None]) -> tuple[float, float]:
         shape = self.solution.shape[1:]
-        answers = [result and result.mocha for result in results]
+        answers = [result.mocha if result else None for result in results]
         self._mocha.absorb([a if a and _usable(a.v, shape) else None for a in answers])
         return self._mocha.gap, 0.0
 
@@ -122,5 +141,5 @@ class MochaMethod:
         return self._mocha.solution
 
     def clusters(self) -> Ints:
-        """Mocha draws weights together but never fuses them."""
+        # Mocha draws models together, but never fuses them.
         return np.arange(len(self.solution))

@@ -1,11 +1,13 @@
-"""The rule that picks λ from the nodes' validation losses, trying as few values as it can."""
+"""The rule that picks λ, or C, from the nodes' validation losses, in as few tries as it can."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from fleetfit_core.learning.arrays import Floats
 
-_PATIENCE = 2  # values in a row that may fail to beat the best
-_CLEARLY = 3.0  # standard errors by which one failure is enough
+_WORTH = 0.002  # the least gain that counts as one
+_CLEARLY = 2.0  # standard errors
 
 
 def yardsticks(one: Floats, other: Floats) -> Floats:
@@ -32,31 +34,64 @@ def gain(old: Floats, new: Floats) -> tuple[float, float]:
 
 
 class Path:
-    """Walks λ from `start` by steps of `factor`, until validation stops improving.
+    """Walks a setting from `start` by steps of `factor`, for as long as validation allows.
 
-    While `lam` is not None, fit it from the last solution and `record` how that validates. `best`
-    is then the choice.
+    While `value` is not None, fit it from the last solution and `record` how that validates. `best`
+    is then the choice. `factor` should lead to simpler models (a larger λ), as they win ties. The
+    walk turns round if that way gains nothing, and halves its step once around a sharp peak. It
+    bears with `patience` − 1 values in a row that are about level, and tries `most` in all.
     """
 
-    def __init__(self, start: float, factor: float, most: int) -> None:
-        self.lam: float | None = start
+    def __init__(self, start: float, factor: float, most: int = 9, patience: int = 2) -> None:
+        self.value: float | None = start
         self.best = start
-        self._factor = factor
-        self._left = most
-        self._best_losses: Floats | None = None
-        self._failures = 0
+        self._start, self._factor, self._most, self._patience = start, factor, most, patience
+        self._losses: dict[float, Floats] = {}  # by the number of steps from the start
+        self._at = self._best_at = 0.0
+        self._fused = False
+        self._walk = self._steps()
 
-    def record(self, losses: Floats, last: bool = False) -> bool:
-        """Take each node's RMSE or error rate at `lam`, NaN if unknown. True if it is the best yet.
+    def record(self, losses: Floats, fused: bool = False) -> bool:
+        """Take each node's RMSE or error rate at `value`, or NaN. True if it is the best yet.
 
-        Pass `last` when going further could change nothing, as once every edge has fused.
+        `fused` says that every edge has fused, so that a larger λ would change nothing.
         """
-        assert self.lam is not None
-        mean, error = (1.0, 0.0) if self._best_losses is None else gain(self._best_losses, losses)
-        if improved := mean >= 0:
-            self.best, self._best_losses = self.lam, losses
-        self._failures = 0 if improved else self._failures + 1
-        self._left -= 1
-        ended = last or not self._left or self._failures >= _PATIENCE or mean < -_CLEARLY * error
-        self.lam = None if ended else self.lam * self._factor
+        assert self.value is not None
+        self._losses[self._at], self._fused = losses, fused
+        mean, _ = self._gain(self._best_at, self._at)
+        if improved := mean >= (0.0 if self._at >= self._best_at else _WORTH):
+            self.best, self._best_at = self.value, self._at
+        step = next(self._walk, None) if len(self._losses) < self._most else None
+        self.value = None if step is None else self._start * self._factor**step
+        self._at = step or 0.0
         return improved
+
+    def _steps(self) -> Iterator[float]:
+        yield from self._onward(1)
+        if not self._is_clearly_worse(0.0):
+            yield from self._onward(-1)
+        peak = self._best_at
+        sides = (peak - 1, peak + 1)
+        if all(side in self._losses and self._is_clearly_worse(side) for side in sides):
+            for side in sorted(sides, key=lambda side: self._gain(side, peak)[0]):
+                if self._best_at == peak:
+                    yield (peak + side) / 2
+
+    def _onward(self, direction: int) -> Iterator[float]:
+        at, level = 0.0, 0
+        while level < self._patience and not (self._fused and direction > 0):
+            before, at = self._best_at, at + direction
+            yield at
+            if self._is_clearly_worse(at):
+                return
+            if self._gain(before, at)[0] >= _WORTH:
+                level = 0
+            elif not self._fused:
+                level += 1
+
+    def _is_clearly_worse(self, at: float) -> bool:
+        mean, error = self._gain(at, self._best_at)
+        return mean > max(_CLEARLY * error, _WORTH)
+
+    def _gain(self, old: float, new: float) -> tuple[float, float]:
+        return gain(self._losses[old], self._losses[new])

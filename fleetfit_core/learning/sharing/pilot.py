@@ -1,8 +1,6 @@
 """Settles the feature map, and where the path starts, before any round is spent.
 
-Every kernel width would need a run of its own. So the coordinator tries them on the surveys'
-samples instead, with ridge regression standing in for the real loss: it fits each sample's older
-rows, pooled and node by node, and validates on the newest, as the nodes do.
+Every kernel would need a run of its own, so the coordinator rehearses them on the surveys' samples.
 """
 
 from collections.abc import Sequence
@@ -10,23 +8,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fleetfit_core.learning.arrays import Bools, Floats
+from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.model import rbf
-from fleetfit_core.learning.rows import Rows, Spec
+from fleetfit_core.learning.rows import Spec
 from fleetfit_core.learning.scale import fleet_scale
 from fleetfit_core.learning.sharing.features import FeatureMap
 from fleetfit_core.learning.sharing.records import Setup
+from fleetfit_core.learning.sharing.rehearsal import FAR, WORTH, Rehearsal, Sample, rehearse
 from fleetfit_core.learning.survey import Survey
-from fleetfit_core.learning.validation import row_weights, validation_mask
 
 _GAMMAS = 4.0 ** np.arange(-3, 4)  # times 1 / features, smoothest first
-_RIDGES = 10.0 ** np.arange(3, -2.6, -0.5)  # strongest first
-_WORTH = 0.005  # the share of the loss that a less smooth model must save
-_ROWS = 6_000
+_ROWS = 8_000
+_POOL = 2_000  # readings that may become landmarks
 _LANDMARKS = 256
-_LANDMARK_POOL = 2_000
-_UNEXPLAINED = 1e-4  # of the kernel's trace, at which more landmarks add nothing
-_FAR = 10.0  # scaled units, beyond which a reading must not steer a least-squares fit
+_CURVATURE_CELLS = 7_000_000  # the coordinator keeps a few width × width matrices for every node
+_UNEXPLAINED = 1e-4  # of a reading's kernel value, at which it needs no landmark of its own
+_REWEIGHINGS = 3
+_LEAST_RELEVANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -36,52 +34,98 @@ class Pilot:
     setup: Setup
     C: float
     pooled: bool
-    loss: float
 
 
-@dataclass(frozen=True, eq=False)
-class _Sample:
-    X: Floats
-    Y: Floats
-    weights: Floats
-    held: Bools
-
-
-def survey_settings(
+def pilot(
     surveys: Sequence[Survey], spec: Spec, labels: tuple[str, ...], rng: np.random.Generator
 ) -> Pilot:
     """The setup that validates best on the samples of `surveys`."""
     scale = fleet_scale(surveys)
-    d = len(scale.centre)
-    linear = FeatureMap(scale.centre, scale.scale, np.zeros((0, d)))
+    linear = FeatureMap(scale.centre, scale.scale, np.zeros((0, len(scale.centre))))
     plain = Setup(spec, linear, labels, scale.target_centre, scale.target_scale)
     shuffled = [surveys[i].sample for i in rng.permutation(len(surveys))]
-    samples = [rows for each in shuffled if len(rows := each.coded(labels).labelled())]
-    samples = samples[: 1 + np.searchsorted(np.cumsum([len(rows) for rows in samples]), _ROWS)]
-    if spec.kernel == "linear":
-        return _try(plain, samples)
+    labelled = (rows.coded(labels).labelled() for rows in shuffled)
+    samples = [Sample.of(rows, plain) for rows in labelled if len(rows)]
+    samples.sort(key=lambda sample: not sample.held.any())
+    samples = samples[: 1 + np.searchsorted(np.cumsum([len(s.rows) for s in samples]), _ROWS)]
+    # Nodes without labels help to place the landmarks, as their models must cover their readings.
+    share = 1 + 2 * _POOL // len(surveys)
+    pool = rng.permutation(np.vstack([rng.permutation(rows.X)[:share] for rows in shuffled]))
+    most = min(_LANDMARKS, int((_CURVATURE_CELLS / len(surveys)) ** 0.5))
+    kernels = _Kernels(plain, pool[:_POOL], most, rng)
 
-    share = max(1, 2 * _LANDMARK_POOL // len(surveys))
-    pool = linear.transform(np.vstack([rng.permutation(rows.X)[:share] for rows in shuffled]))
-    pool = np.clip(rng.permutation(pool)[:_LANDMARK_POOL], -10 * _FAR, 10 * _FAR)
-    tried: list[Pilot] = []
-    best = 0
-    for gamma in (_GAMMAS / d).tolist():
-        features = replace(linear, landmarks=_landmarks(pool, gamma, rng), gamma=gamma)
-        tried.append(_try(replace(plain, features=features), samples))
-        if tried[-1].loss < (1 - _WORTH) * tried[best].loss:
-            best = len(tried) - 1
-        elif len(tried) > best + 2:
-            break
-    return tried[best]
+    if not any(sample.held.any() for sample in samples):
+        setup = kernels.setup(scale.scale, 0.25) if spec.kernel == "rbf" else plain
+        return Pilot(setup, 1.0, True)
+    best = kernels.best(samples) if spec.kernel == "rbf" else rehearse(plain, samples)
+    if labels:
+        return Pilot(best.setup, 1 / best.ridge, best.pooled)
+    # Near a typical residual r, C·|r| pulls on the weights as r² / (2·ridge) does.
+    residual = max(best.typical, 1e-3)
+    return Pilot(replace(best.setup, epsilon=residual / 2), residual / best.ridge, best.pooled)
 
 
-def _landmarks(Z: Floats, gamma: float, rng: np.random.Generator) -> Floats:
-    """Rows of Z (n, d) by randomly pivoted Cholesky: each drawn where the rest explain little."""
-    factor = np.zeros((_LANDMARKS, len(Z)))
+@dataclass(frozen=True, eq=False)
+class _Kernels:
+    """RBF setups with at most `most` landmarks, drawn from the raw readings `pool`."""
+
+    plain: Setup
+    pool: Floats
+    most: int
+    rng: np.random.Generator
+
+    def setup(self, scale: Floats, sharpness: float) -> Setup:
+        centre, gamma = self.plain.features.centre, sharpness / len(scale)
+        Z = np.clip((self.pool - centre) / scale, -10 * FAR, 10 * FAR)
+        features = FeatureMap(centre, scale, _landmarks(Z, gamma, self.most, self.rng), gamma)
+        return replace(self.plain, features=features)
+
+    def best(self, samples: Sequence[Sample]) -> Rehearsal:
+        """Choose the kernel's width, then each feature's weight in it, then how few landmarks."""
+        scale = self.plain.features.scale
+        best, failures = None, 0
+        for sharpness in _GAMMAS.tolist():
+            tried = rehearse(self.setup(scale, sharpness), samples)
+            failures += 1
+            if best is None or _beats(tried, best):
+                best, failures = tried, 0
+            if failures == 2:
+                break
+        assert best is not None
+
+        sharpness = best.setup.features.gamma * len(scale)
+        for _ in range(_REWEIGHINGS if len(scale) > 1 else 0):
+            tried = rehearse(
+                self.setup(scale / _relevance(best, samples, scale), sharpness), samples
+            )
+            if not _beats(tried, best):
+                break
+            best = tried
+
+        # A round's bytes grow with the landmarks, and its work with their cube.
+        full = best
+        while len(landmarks := best.setup.features.landmarks) > 16:
+            fewer = replace(best.setup.features, landmarks=landmarks[: len(landmarks) * 2 // 3])
+            tried = rehearse(replace(best.setup, features=fewer), samples)
+            if _beats(full, tried):
+                break
+            best = tried
+        return best
+
+
+def _beats(one: Rehearsal, other: Rehearsal) -> bool:
+    return one.loss < (1 - WORTH) * other.loss
+
+
+def _landmarks(Z: Floats, gamma: float, most: int, rng: np.random.Generator) -> Floats:
+    """Rows of Z (n, d) by randomly pivoted Cholesky, so that any first few are a good choice too.
+
+    Each is drawn in proportion to what the earlier ones leave unexplained.
+    """
+    factor = np.zeros((most, len(Z)))
     unexplained = np.ones(len(Z))
     chosen: list[int] = []
-    while len(chosen) < _LANDMARKS and unexplained.mean() > _UNEXPLAINED:
+    while len(chosen) < most and unexplained.any():
         pivot = int(rng.choice(len(Z), p=unexplained / unexplained.sum()))
         done = factor[: len(chosen)]
         column = rbf(Z, Z[[pivot]], gamma)[:, 0] - done[:, pivot] @ done
@@ -93,61 +137,18 @@ def _landmarks(Z: Floats, gamma: float, rng: np.random.Generator) -> Floats:
     return Z[chosen]
 
 
-def _try(setup: Setup, samples: Sequence[Rows]) -> Pilot:
-    """The best of pooled and local ridge fits in one feature map, over all the ridges."""
-    nodes = []
-    for rows in samples:
-        X, Y = (np.clip(part, -_FAR, _FAR) for part in setup.design(rows))
-        nodes.append(_Sample(X, Y, row_weights(rows, setup.spec), validation_mask(rows)))
-    if not any(node.held.any() for node in nodes):
-        return Pilot(replace(setup, epsilon=0.1), 1.0, True, 0.0)
+def _relevance(fit: Rehearsal, samples: Sequence[Sample], scale: Floats) -> Floats:
+    """(d,) how steeply the fit varies along each feature, per unit of `scale`; 1 is typical.
 
-    judged = [node for node in nodes if node.held.any()]
-    ends = np.cumsum([node.held.sum() for node in judged])[:-1]
-    together = np.split(_ridge_predictions(nodes), ends, axis=1)
-    alone = [_ridge_predictions([node]) for node in judged]
-    errors = np.array(
-        [
-            [
-                _errors(node, scores, bool(setup.labels))
-                for node, scores in zip(judged, fits, strict=True)
-            ]
-            for fits in (together, alone)
-        ]
-    )
-    means = errors.mean(axis=1)
-    good = means <= (1 + _WORTH) * means.min()
-    local = int(not good[0].any())
-    ridge = int(good[local].argmax())
-    # Near a typical residual r, C·|r| pulls on the weights as r² / (2·ridge) does.
-    residual = 1.0 if setup.labels else max(float(np.median(errors[local, :, ridge])), 1e-3)
-    setup = setup if setup.labels else replace(setup, epsilon=residual / 2)
-    return Pilot(setup, residual / float(_RIDGES[ridge]), not local, float(means.min()))
-
-
-def _ridge_predictions(nodes: Sequence[_Sample]) -> Floats:
-    """(ridges, held rows, outputs) from one fit to the other rows of all `nodes`."""
-    X, Y, weights, held = (
-        np.concatenate(parts)
-        for parts in zip(*((n.X, n.Y, n.weights, n.held) for n in nodes), strict=True)
-    )
-    weights = weights[~held]
-    x_mean, y_mean = weights @ X[~held] / weights.sum(), weights @ Y[~held] / weights.sum()
-    root = np.sqrt(weights)[:, None]
-    A, B = root * (X[~held] - x_mean), root * (Y[~held] - y_mean)
-    if len(A) < A.shape[1]:
-        values, vectors = np.linalg.eigh(A @ A.T)
-        left, right = (X[held] - x_mean) @ A.T @ vectors, vectors.T @ B
-    else:
-        values, vectors = np.linalg.eigh(A.T @ A)
-        left, right = (X[held] - x_mean) @ vectors, vectors.T @ (A.T @ B)
-    return np.asarray(left @ (right / (values + _RIDGES[:, None])[:, :, None]) + y_mean)
-
-
-def _errors(node: _Sample, scores: Floats, classifies: bool) -> Floats:
-    """(ridges,) the RMSE on a node's held rows; for classes, the Brier score, as it is smooth."""
-    if classifies:
-        scores = np.clip(scores, -1, 1)
-    squares = ((scores - node.Y[node.held]) ** 2).sum(axis=2)
-    means = np.average(squares, axis=1, weights=node.weights[node.held])
-    return np.asarray(means if classifies else np.sqrt(means))
+    Stretching the kernel by it spends the landmarks on the features that matter.
+    """
+    features = fit.setup.features
+    squares = np.full(len(scale), 1e-30)
+    for sample, weights in zip(samples, fit.weights, strict=True):
+        Z = (sample.rows.X - features.centre) / features.scale
+        kernel = rbf(Z, features.landmarks, features.gamma)
+        for dual in features.model(weights, fit.setup.labels).dual.T:
+            slopes = (kernel * dual) @ features.landmarks - (kernel @ dual)[:, None] * Z
+            squares += (slopes**2).sum(axis=0)
+    squares *= (scale / features.scale) ** 2
+    return np.asarray(np.maximum(np.sqrt(squares / squares.mean()), _LEAST_RELEVANCE))

@@ -83,8 +83,8 @@ class Round:
     """One request to one node. Its answer does not depend on which earlier rounds arrived.
 
     It holds a network lasso step with its C, or a Mocha subproblem, or neither. The node leaves its
-    validation rows out of the fit unless `final`. It scores each of `trials` on those rows, or with
-    no trials, the weights that the step starts from.
+    validation rows out of the fit unless `final`. It scores the weights in `trials` on those rows.
+    A `guest`, whose rows no fit has seen, scores them on all its labelled rows.
     """
 
     number: int
@@ -93,19 +93,13 @@ class Round:
     mocha: Subproblem | None = None
     final: bool = False
     trials: tuple[Floats, ...] = ()
+    guest: bool = False
 
     def __post_init__(self) -> None:
         if not 0 < self.C < np.inf or len(self.trials) > MOST_TRIALS:
             raise DataError(f"a round needs a positive C and at most {MOST_TRIALS} trials")
         for trial in self.trials:
             require_shape("a trial", trial, None, None)
-
-    @property
-    def scored(self) -> tuple[Floats, ...]:
-        """The weights that the node is to score."""
-        if self.trials:
-            return self.trials
-        return (self.lasso.z,) if self.lasso else (self.mocha.weights,) if self.mocha else ()
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ noisy beside the real differences between nodes (a random-effects model).
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from fleetfit_core.learning.sharing.records import Score
 
 FEWEST_CHECKS = 3  # validation rows, below which a model counts as unverified
 
+_WORTH = 0.005  # of a yardstick, so about 1% of a typical loss: less is not worth a new model
 _PRIOR_ROWS = 10  # the weight of the fleet's noise in the estimate of one node's
 _CLEARLY = 2.5  # standard errors at which a node's own rows overrule the fleet
 
@@ -60,14 +62,11 @@ class Outcome:
         return f"{loss:.1%}" if self.model.labels else f"{loss**0.5:.3g}"
 
 
-def expected_gains(scores: Mapping[str, Score]) -> tuple[dict[str, float], float]:
-    """The gain to expect from switching, for each node that compared, and for one that could not.
-
-    Gains are shares of a typical loss, from −1 to 1.
-    """
+def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
+    """The nodes that can expect to gain by switching, and whether the fleet as a whole can."""
     paired = {node: score for node, score in scores.items() if score.incumbent is not None}
     if not paired:
-        return {}, 0.0
+        return set(), False
     rows, new, old, errors = np.array(
         [(s.rows, s.loss, s.incumbent, s.error) for s in paired.values()], dtype=np.float64
     ).T
@@ -80,4 +79,4 @@ def expected_gains(scores: Mapping[str, Score]) -> tuple[dict[str, float], float
     fleet = float(gains.mean())
     shrunk = fleet + between / (between + noise) * (gains - fleet)
     expected = np.where(gains**2 > _CLEARLY**2 * noise, gains, shrunk)
-    return dict(zip(paired, expected.tolist(), strict=True)), fleet
+    return set(compress(paired, expected > _WORTH)), fleet > _WORTH
