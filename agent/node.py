@@ -45,6 +45,8 @@ class Intake(Record):
 
 
 class Agent(Party):
+    hears_retained = False  # a sensor's value or a label that the broker kept may be of any age
+
     def __init__(
         self,
         settings: NodeSettings,

@@ -44,7 +44,7 @@ class Service:
         self._worker = WorkerProcess(lambda finished: loop.post(partial(self._finish, finished)))
         self.agent = Agent(config, self._topics, store, self._worker.submit, time.monotonic())
         cursors = dict(self.agent.intake.cursors)
-        self._sampler = Sampler(config.sources, config.interval, cursors, self._deliver)
+        self._sampler = Sampler(config.sources, config.interval, cursors, self.deliver)
         self.agent.overhear(self._sampler.topics, self._sampler.message)
         self.link = Link(loop, config, self._topics.client_id(config.node), self.agent)
         self._sampler.start()
@@ -55,7 +55,7 @@ class Service:
         self._worker.close()
         self._sampler.stop()
 
-    def _deliver(self, batch: Batch) -> None:
+    def deliver(self, batch: Batch) -> None:
         """Called on the sources' threads, which wait here when they run ahead of the loop."""
         self._room.acquire()
         self._loop.post(partial(self._take, batch))

@@ -100,7 +100,8 @@ def _build(job: Job, model: Model, usual: Floats) -> Built:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the agent decides when this process ends
-    with suppress(AttributeError):  # Windows has no nice
+    with suppress(AttributeError):  # Windows has neither
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # end quietly if the agent was killed
         os.nice(10)
     results = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # so that a library's print cannot corrupt a frame

@@ -157,7 +157,8 @@ class Link:
     def _received(self, message: MQTTMessage, now: float) -> None:
         topic = message.topic
         self.bytes_received += len(topic) + len(message.payload)
-        self._party.receive(topic, bytes(message.payload), now)
+        if self._party.hears_retained or not message.retain:
+            self._party.receive(topic, bytes(message.payload), now)
 
     def _watch(self) -> None:
         if self._client is None:

@@ -21,6 +21,7 @@ class Party:
 
     pace = 1.0  # seconds between ticks
     will: Publish | None = None
+    hears_retained = True
     wall_offset = 0.0  # the wall clock less `now`. It stamps what people read, and decides nothing.
 
     def __init__(self, subscriptions: Mapping[str, int]) -> None:

@@ -1,7 +1,6 @@
 """The topic tree. `docs/protocol.md` says what travels on each branch."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import quote, unquote
@@ -18,22 +17,17 @@ NodeName = Annotated[str, StringConstraints(min_length=1, max_length=limits.NAME
 ANY = None  # in place of a node or a task: MQTT's single-level wildcard
 ONLINE, OFFLINE = b"online", b"offline"
 
-_RESERVED = re.compile(r"[%/+#]")
 _STEM_BYTES = 200
 
 
 def escape(name: str) -> str:
     """`name` as one topic level that matches nothing else, whatever it holds."""
-    if name.isprintable() and not _RESERVED.search(name):
-        return name
-    return quote(name, safe="")
+    return _encode(name, "%/+# ")  # NATS, for one, allows no spaces
 
 
 def file_name(name: str) -> str:
     """`name` as the stem of a file that stays in its folder, on any system."""
-    stem = "".join(
-        quote(c, safe="") if c in '%/\\:*?"<>|' or not c.isprintable() else c for c in name
-    )
+    stem = _encode(name, '%/\\:*?"<>|')
     if len(stem.encode()) > _STEM_BYTES:
         return stem[: _STEM_BYTES // 5] + hashlib.sha256(name.encode()).hexdigest()[:16]
     return stem
@@ -85,6 +79,12 @@ def parse(topic: str) -> tuple[str, str, str]:
     """The branch under the fleet, the node or client in it (if any), and the last level."""
     levels = topic.split("/")
     return levels[2], unquote(levels[3]) if len(levels) > 3 else "", levels[-1]
+
+
+def _encode(name: str, reserved: str) -> str:
+    if name.isalnum():
+        return name
+    return "".join(quote(c, safe="") if c in reserved or not c.isprintable() else c for c in name)
 
 
 def _level(name: str | None) -> str:

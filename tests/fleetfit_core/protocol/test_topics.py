@@ -31,6 +31,6 @@ def test_any_name_is_one_file_of_its_own(name, other):
 def test_ordinary_names_stay_readable():
     assert (
         topics.from_task("Alajärvi Möksy", "main", "alert")
-        == "fleetfit/boats/from/Alajärvi Möksy/main/alert"
+        == "fleetfit/boats/from/Alajärvi%20Möksy/main/alert"
     )
     assert file_name("Alajärvi Möksy") == "Alajärvi Möksy"
