@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from broker_coordinator.dashboard.settings import DashboardSettings
 from fleetfit_core.config import ConfigPath, Connection, Settings
 from fleetfit_core.learning.reuse.plan import ReuseSettings
 from fleetfit_core.learning.sharing.settings import SharingSettings
@@ -36,3 +37,5 @@ class FleetSettings(Settings):
 
 class CoordinatorConfig(Connection, FleetSettings):
     state_dir: ConfigPath = Path("state")
+    home_assistant: bool = False
+    dashboard: DashboardSettings = DashboardSettings()

@@ -2,14 +2,17 @@
 
 import secrets
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
 
-from fleetfit.simulation import summary
+from broker_coordinator.dashboard.settings import DashboardSettings
+from fleetfit.simulation import report, summary
 from fleetfit.simulation.broker import private_broker
 from fleetfit.simulation.fleet import SimulatedFleet
 from fleetfit.simulation.results import Results, evaluate
@@ -20,6 +23,7 @@ from fleetfit_core.errors import CannotFit, ConfigError, FleetfitError
 
 _SPARE_DESCRIPTORS = 100
 _KEEPALIVE = 3600  # seconds; one busy loop serves every link
+_LIVE_BEAT = 5  # seconds
 
 
 def run(
@@ -44,6 +48,9 @@ def run(
         fleet.start()
         summary.introduce(console, scenario)
         console.print(f"Broker: {broker.name if broker else 'yours'}, at {connection.address}.")
+        if live:
+            page = stack.enter_context(_dashboard(fleet))
+            console.print(f"Dashboard: {page}")
         with _progress(console) as show:
             for module in ("ocsvm", "tuning"):  # now, so that no step is charged for the import
                 import_module(f"fleetfit_core.learning.svm.{module}")
@@ -61,8 +68,29 @@ def run(
             _write(out, fleet, results)
             console.print(plain(f"Wrote models/, result.json and report.html in {out}."))
         if live:
+            console.print(f"Streaming readings until Ctrl-C. The dashboard is at {page}")
+            fleet.loop.every(_LIVE_BEAT, partial(_beat, fleet))
             fleet.stream(interval=0.5)
     return results
+
+
+def _dashboard(fleet: SimulatedFleet) -> AbstractContextManager[str]:
+    from broker_coordinator.dashboard.server import dashboard  # only --live pays for Flask
+
+    title = report.title(fleet.scenario)
+    return dashboard(fleet.loop, fleet.coordinator, DashboardSettings(), title)
+
+
+def _beat(fleet: SimulatedFleet) -> None:
+    """A simulation has no heartbeats, and starts no cycles unasked. A live one needs both."""
+    now, coordinator = time.monotonic(), fleet.coordinator
+    for agent in fleet.agents.values():
+        if agent.online:
+            agent.connected(now)
+    if not coordinator.busy:
+        coordinator.conductor.ordered |= {
+            m.name for m in coordinator.roster.ready() if m.is_due(now)
+        }
 
 
 @contextmanager
@@ -90,6 +118,7 @@ def _write(out: Path, fleet: SimulatedFleet, results: Results) -> None:
             if node.file and assignment and assignment.models.current:
                 (out / node.file).write_bytes(assignment.models.current.built.onnx)
         (out / "result.json").write_text(results.model_dump_json(indent=2) + "\n", "utf-8")
+        (out / "report.html").write_text(report.render(fleet, results), "utf-8")
 
 
 @contextmanager
