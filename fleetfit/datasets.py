@@ -16,6 +16,8 @@ from fleetfit_core.readings import Reading, channel, is_gap, label, number
 from fleetfit_core.tables.reader import TableReader, open_table
 from fleetfit_core.tables.row import Row, excerpt
 
+VALUES = 20_000_000  # in all of a fleet's files, which are held in memory
+
 _SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ""}
 _SUFFIXES |= {".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".ods"}
 _NOT_NODES = (".", "~$", "readme", "license", "licence")
@@ -58,7 +60,8 @@ def load_fleet(
     classify: bool | None = None,
 ) -> Fleet:
     """With no `features`, take every measured column. With no `classify`, classify text."""
-    tables = _tables_by_node(path, node_column)
+    named = [*(features or ()), target or "", node_column or "", *LATITUDES, *LONGITUDES]
+    tables = _tables_by_node(path, node_column, set(map(channel, named)) if features else None)
     names = {key: name for table in tables.values() for key, name in table.names.items()}
     target = None if target is None else target.strip()
     target_key = None if target is None else _require_column(path, names, target)
@@ -92,11 +95,15 @@ def load_fleet(
     return Fleet(features, target, classes is not None, nodes)
 
 
-def _tables_by_node(path: Path, node_column: str | None) -> dict[str, _Table]:
+def _tables_by_node(
+    path: Path, node_column: str | None, keep: set[str] | None
+) -> dict[str, _Table]:
     files = _data_files(path) if path.is_dir() else [path]
     tables: dict[str, tuple[str, _Table]] = {}
+    room = VALUES
     for file in files:
-        whole = _read(file)
+        whole = _read(file, keep, room)
+        room -= sum(map(_size, whole.rows))
         for node, table in _by_node(whole, node_column) if node_column else [(file.stem, whole)]:
             _, other = tables.setdefault(channel(node), (node, table))
             if other is not table:
@@ -126,15 +133,31 @@ def _data_files(folder: Path) -> list[Path]:
     return files
 
 
-def _read(path: Path) -> _Table:
+def _read(path: Path, keep: set[str] | None, room: int) -> _Table:
+    """A file's rows, with only the channels in `keep` if that is given."""
     try:
         with open_table(path) as file:
             reader = TableReader(file)
-            return _Table(path, reader.names, list(reader))
+            rows = []
+            for row in reader:
+                if keep is not None:
+                    kept = {key: value for key, value in row.reading.items() if key in keep}
+                    row = Row(row.line, kept, row.problem, row.doubts)
+                rows.append(row)
+                if (room := room - _size(row)) < 0:
+                    raise DataError(
+                        f"the fleet passes the limit of {VALUES:,} values at line {row.line}; "
+                        "use fewer rows, or choose columns with --features"
+                    )
+            return _Table(path, reader.names, rows)
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror or error}") from error
     except DataError as error:
         raise DataError(f"{path}: {error}") from error
+
+
+def _size(row: Row) -> int:
+    return max(len(row.reading), 1)
 
 
 def _by_node(table: _Table, column: str) -> list[tuple[str, _Table]]:

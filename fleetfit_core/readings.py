@@ -5,6 +5,7 @@ written. Whoever knows the task turns values into numbers or labels with the fun
 """
 
 from math import nan
+from unicodedata import normalize
 
 from fleetfit_core.limits import MAGNITUDE
 
@@ -20,7 +21,7 @@ _NO_NUMBER = _NO_LABEL | {"none", "nil", "missing", "unknown", "unavailable", "u
 
 def channel(name: str) -> str:
     """The key for a column or sensor name, whatever its letter case and padding."""
-    return " ".join(name.split()).casefold()
+    return normalize("NFC", " ".join(name.split()).casefold())
 
 
 def number(value: float | str | None) -> float:

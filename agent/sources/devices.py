@@ -65,7 +65,7 @@ def choose(
     ]
     if len(matches) == 1:
         return matches[0]
-    listed = ", ".join(" at ".join(filter(None, names)) for names in devices.values())
+    listed = ", ".join(" or ".join(filter(None, names)) for names in devices.values())
     found = "several sensors" if matches else f"no sensor {wanted!r}"
     raise SourceError(f"{root} has {found}; set device to one of: {listed}")
 

@@ -120,7 +120,7 @@ class Follower:
         return status.st_dev, status.st_ino, *saved
 
     def _reopen(self, outlet: Outlet, stop: threading.Event) -> None:
-        with self._file as old:
+        with closing(self._file) as old:
             self._open()
             if not self._cursor.matches(self._file):
                 stop.wait(REWRITE)

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from agent.sources.lines import LINE_BYTES, parse_line
 from agent.sources.source import Outlet, Streamed
 from fleetfit_core.errors import SourceError
-from fleetfit_core.readings import channel
+from fleetfit_core.readings import channel, number
 
 _WAITING = 1_000  # messages
 _WAKE = 0.5  # seconds between looks at the stop signal
@@ -73,6 +73,12 @@ class Subscription:
         # ESPHome sends one bare value on NODE/sensor/NAME/state.
         lone_name = topic.removesuffix("/state").rpartition("/")[2]
         values = parse_line(_SWITCH.get(text, text), (), lone_name)
+        if values.get("TempUnit") == "F":
+            values |= {
+                name: f"{(number(value) - 32) / 1.8:.2f}"
+                for name, value in values.items()
+                if name.endswith((".Temperature", ".DewPoint"))
+            }
         return _with_short_names(values, set(map(channel, self._source.channels.values())))
 
 

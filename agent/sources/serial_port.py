@@ -58,5 +58,5 @@ class SerialPort(Streamed):
         if error.errno == errno.EAGAIN:
             return f"another program is reading {self.port}"
         if error.errno in (None, errno.EIO, errno.ENOENT):
-            return f"{self.port} is unplugged, or is no serial port"
+            return f"{self.port} is unplugged, hidden by PrivateDevices, or no serial port"
         return explain(self.port, error)

@@ -28,9 +28,9 @@ class Watch:
             self._libc.inotify_add_watch(self._events, bytes(self._path), _FILE_EVENTS)
             self._libc.inotify_add_watch(self._events, bytes(self._path.parent), _FOLDER_EVENTS)
 
-    def wait(self, seconds: float) -> None:
-        if self._poll.poll(seconds * 1000):
-            os.read(self._events, 65_536)
+    def wait(self, seconds: float) -> bool:
+        """Whether there was a change."""
+        return bool(self._poll.poll(seconds * 1000) and os.read(self._events, 65_536))
 
     def close(self) -> None:
         if self._events >= 0:

@@ -5,13 +5,14 @@ import re
 from typing import Literal
 
 from fleetfit_core.readings import is_gap
+from fleetfit_core.tables.decimals import signed
 
 Kind = Literal["number", "time", "text", "gap"]
 
 SPACES = " "  # as a separator: any run of white space
 
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|```)")  # but #DIV/0! and its kin are cells
-_NUMBER = re.compile(r"[-+−]?(\d+([.,'’ \xa0\u202f]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,'’ \xa0\u202f]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _TIME = re.compile(r"\d{1,4}([-/.:]\d{1,2}[-/.: ]?|[- ][A-Za-z]{3,9}[- ])[\d\-/.:+ TZAPMUC]*")
 _WORD = re.compile(r'"([^"]*)"|(\S+)')
 
@@ -46,7 +47,7 @@ def trimmed(cells: list[str]) -> list[str]:
 
 
 def kind(cell: str) -> Kind:
-    if _NUMBER.fullmatch(cell):
+    if _NUMBER.fullmatch(signed(cell)):
         return "number"
     if is_gap(cell):
         return "gap"

@@ -12,15 +12,21 @@ _WRITTEN_WITH = {
     for mark, other in (".,", ",.")
 }
 _PLAIN = {mark: str.maketrans(mark, ".", other + "'’ \xa0\u202f") for mark, other in (".,", ",.")}
-# A column like 192.168.100.200 is no proof that points group thousands.
+_NEGATIVE = re.compile(r"−(.+)|\((\d[\d.,]*)\)|(\d[\d.,]*)-")
 _PROOF = re.compile(r"[.,]\d+(?:[eE][-+]?\d+)?$")
+
+
+def signed(cell: str) -> str:
+    """The cell with a plain minus in place of a spreadsheet's: −1.5, (1.5) or 1.5-."""
+    negative = _NEGATIVE.fullmatch(cell)
+    return f"-{negative[1] or negative[2] or negative[3]}" if negative else cell
 
 
 def marks_in(cells: Iterable[str]) -> frozenset[str]:
     """The decimal marks that these cells prove to be in use."""
     marks = set()
     for cell in cells:
-        cell = cell.replace("−", "-")
+        cell = signed(cell)
         last = _PROOF.search(cell)
         if last and not _EITHER.fullmatch(cell) and _WRITTEN_WITH[last[0][0]].fullmatch(cell):
             marks.add(last[0][0])
@@ -48,16 +54,16 @@ def conventions(columns: list[frozenset[str]], separator: str) -> tuple[dict[str
 
 def with_point(cell: str, convention: dict[str, str]) -> str | None:
     """A number rewritten with a decimal point, other text as it is, or None if it is ambiguous."""
-    signed = cell.replace("−", "-")
-    if either := _EITHER.fullmatch(signed):
+    text = signed(cell)
+    if either := _EITHER.fullmatch(text):
         mark = convention.get(either[1])
-        return None if mark is None else signed.translate(_PLAIN[mark])
+        return None if mark is None else text.translate(_PLAIN[mark])
     for mark, pattern in _WRITTEN_WITH.items():
-        if pattern.fullmatch(signed):
-            return signed.translate(_PLAIN[mark])
+        if pattern.fullmatch(text):
+            return text.translate(_PLAIN[mark])
     return cell
 
 
 def explain_ambiguity(cell: str) -> str:
-    whole, fraction = re.split("[.,]", cell)
+    whole, fraction = re.split("[.,]", signed(cell))
     return f"{cell!r} may be {whole}.{fraction} or {whole}{fraction}; write it in one of those ways"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fleetfit_core.readings import Reading, channel
-from fleetfit_core.tables.cells import kind, trimmed
+from fleetfit_core.tables.cells import trimmed
 from fleetfit_core.tables.decimals import explain_ambiguity, with_point
 from fleetfit_core.tables.layout import Layout
 from fleetfit_core.tables.row import Row
@@ -13,7 +13,7 @@ from fleetfit_core.tables.row import Row
 _TOTALS = frozenset({"total", "totals", "grand total", "subtotal", "sum"})
 # Fair names for a class too, so they mark a summary only in a column of numbers or times.
 _STATISTICS = frozenset({"average", "avg", "mean", "median", "min", "max", "count"})
-_NEEDS_REWRITING = re.compile(r"[,−]|\d['’ \xa0\u202f]\d{3}")
+_NEEDS_REWRITING = re.compile(r"[,−(]|-(?:\||$)|['’ \xa0\u202f]\d{3}")
 
 
 class Columns:
@@ -40,7 +40,7 @@ class Columns:
         """None for an empty line or a header. `ended` says that a line end followed the cells."""
         if not any(cells):
             return None
-        if not cells[0][:1].isdigit():
+        if not cells[0].lstrip("-")[:1].isdigit():
             if self._is_header(cells):
                 self._adopt(trimmed(cells))
                 return None
@@ -64,8 +64,8 @@ class Columns:
         return Row(line, reading, None, doubts)
 
     def _is_header(self, cells: list[str]) -> bool:
-        known = {channel(cell) for cell in cells if cell}.intersection(self.channels)
-        return 2 * len(known) > len(self.channels) and any(kind(key) == "text" for key in known)
+        known = {channel(cell) for cell in cells if cell[:1].isalpha()}.intersection(self.channels)
+        return 2 * len(known) > len(self.channels)
 
     def _is_summary(self, cells: list[str]) -> bool:
         word = cells[0].casefold().rstrip(":")

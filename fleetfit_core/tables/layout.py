@@ -10,17 +10,19 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from fleetfit_core.errors import DataError
-from fleetfit_core.readings import channel
 from fleetfit_core.tables.cells import SPACES, Kind, is_comment, kind, split, trimmed
 from fleetfit_core.tables.decimals import conventions, marks_in
 
 SAMPLE_ROWS = 200
+QUOTED_LINES = 20  # that one quoted cell may span
 _ONE_COLUMN = "\x1f"  # a separator that no text file holds
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.{0,3}[°%µ²³].{0,4}|\w{1,3}/\w{1,3}|deg ?[cf]?|[hk]?pa|m?bar|pp[mb]|lu?x|m?[sv]"
     r"|[ckm]?m|kg|k?wh?|k?hz|dbm?|rpm|units?|celsius|percent|[cfk]",
     re.IGNORECASE,
 )
+_HAS_NUMBER = re.compile(r"(?<![\w:/.+-])[-+]?\d++(\.\d*+)?+([eE][-+]?\d++)?(?![\w:/.-])")
+_OPEN_QUOTE = re.compile(r'(^|[\t;|,]) ?"([^"]|"")*+$')
 _COMMENT_LEAD = re.compile(r"^\W*?[#/]+\s*([\w ]+:\s+)?")
 
 
@@ -54,13 +56,15 @@ def find_layout(lines: list[str], given_names: tuple[str, ...] = ()) -> Layout |
     if not bodies:
         return None
     most = max(len(body.rows) for body in bodies)
-    bodies = sorted((body for body in bodies if 2 * len(body.rows) >= most), key=_rank)
+    bodies = _likeliest_first([body for body in bodies if 2 * len(body.rows) >= most])
     for body in bodies:
-        if header := _written_header(body) or _commented_header(body, lines):
+        header = _written_header(body) or _commented_header(body, lines)
+        # Where names are given, a first line that holds a number is a damaged row.
+        if header and not (given_names and "number" in map(kind, header[1])):
             return _layout(body, *header)
     for body in bodies:
-        if given_names and body.measured[-1] < len(given_names) <= body.width:
-            return _layout(body, min(body.rows), list(given_names))
+        if body.measured[-1] < len(given_names) <= body.width:
+            return _layout(body, 0, list(given_names))
     if header := _numbered_header(bodies[0]):
         return _layout(bodies[0], *header)
     first, cells = next(iter(bodies[0].rows.items()))
@@ -71,13 +75,18 @@ def find_layout(lines: list[str], given_names: tuple[str, ...] = ()) -> Layout |
 
 
 def _sample(lines: list[str]) -> dict[int, str]:
-    sample, with_digits = {}, 0
-    for index, line in enumerate(lines):
+    """Lines by index, less comments. Those that one quoted cell spans are joined, at the last."""
+    sample, with_numbers, index = {}, 0, 0
+    while index < len(lines) and with_numbers < SAMPLE_ROWS:
+        line = lines[index]
         if line.strip() and "\0" not in line and (line[:2] in ("#,", "#;") or not is_comment(line)):
+            if line.count('"') % 2 and _OPEN_QUOTE.search(line):
+                later = range(index + 1, min(index + QUOTED_LINES, len(lines)))
+                last = next((i for i in later if lines[i].count('"') % 2), index)
+                line, index = " ".join(lines[index : last + 1]), last
             sample[index] = line
-            with_digits += any(map(str.isdigit, line))
-            if with_digits == SAMPLE_ROWS:
-                break
+            with_numbers += _HAS_NUMBER.search(line) is not None
+        index += 1
     return sample
 
 
@@ -100,7 +109,8 @@ def _find_body(sample: dict[int, str], separator: str) -> _Body | None:
     if not rows:
         return None
     first = min(rows)
-    above = {i: trimmed(row) for i, row in cells.items() if i < first}
+    # A header's last column may have no name, so a line as wide as the rows keeps its empty cells.
+    above = {i: row if len(row) == width else trimmed(row) for i, row in cells.items() if i < first}
     return _Body(separator, rows, above, tuple(expected), width)
 
 
@@ -111,13 +121,25 @@ def _conforms(row: list[Kind], expected: dict[int, Kind]) -> bool:
     return "number" in row and 2 * sum(matches) > len(matches)
 
 
-def _rank(body: _Body) -> tuple[bool, bool, float]:
-    """Spaces also occur inside cells, so they count only where no true separator serves."""
-    clean_rows = len(body.rows) * len(body.measured) / body.width
-    return body.separator == _ONE_COLUMN, body.separator == SPACES, -clean_rows
+def _likeliest_first(bodies: list[_Body]) -> list[_Body]:
+    """The true separator frees the most digits. But spaces also occur in cells and after commas."""
+    has_sign = any(body.separator in "\t;|" for body in bodies)
+
+    def rank(body: _Body) -> tuple[bool, bool, int]:
+        rows = body.rows.values()
+        is_padding = body.separator == SPACES and (
+            has_sign or any(cell.endswith(",") for row in rows for cell in row)
+        )
+        cells = (row[column] for row in rows for column in body.measured)
+        digits = sum(len(cell) for cell in cells if kind(cell) in ("number", "time"))
+        return body.separator == _ONE_COLUMN, is_padding, -digits
+
+    return sorted(bodies, key=rank)
 
 
 def _fits(names: list[str], body: _Body) -> bool:
+    if "time" in map(kind, names):
+        return False
     if body.separator == SPACES:
         # Spaces cannot mark an empty cell, so any other count would shift the columns.
         return len(names) == body.width
@@ -127,19 +149,20 @@ def _fits(names: list[str], body: _Body) -> bool:
 def _written_header(body: _Body) -> tuple[int, list[str]] | None:
     """The best of the fitting lines in the nearest paragraph above the rows that has one."""
     scores: dict[int, float] = {}
+    values = {cell for row in body.rows.values() for cell in row}
     for index, names in reversed(body.above.items()):
         if scores and index + 1 not in body.above:
             break
-        words = {channel(name) for name in names[: body.width] if kind(name) == "text"}
+        words = {name for name in names[: body.width] if kind(name) == "text"}
         if words and _fits(names, body):
-            units = sum(_UNIT.fullmatch(word) is not None for word in words)
-            scores[index] = len(words) - units / 2 - (len(names) > body.width) / 4
+            doubtful = sum(word in values or bool(_UNIT.fullmatch(word)) for word in words)
+            scores[index] = len(words) - doubtful / 2 - (len(names) > body.width) / 4
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
     below = body.above.get(best + 1, [])
-    has_units = any(map(_UNIT.fullmatch, below)) and "number" not in map(kind, below)
-    return best + 1 + has_units, body.above[best]
+    has_units = any(map(_UNIT.fullmatch, below)) and not {"number", "time"} & set(map(kind, below))
+    return best + 1 + has_units, trimmed(body.above[best])
 
 
 def _commented_header(body: _Body, lines: list[str]) -> tuple[int, list[str]] | None:
@@ -165,7 +188,10 @@ def _numbered_header(body: _Body) -> tuple[int, list[str]] | None:
 def _layout(body: _Body, preamble: int, names: list[str]) -> Layout:
     if any("\ufffd" in name for name in names):
         raise DataError("the header is not UTF-8 text; save the file as UTF-8")
+    names = names + [""] * (body.measured[-1] + 1 - len(names))
     columns = list(zip_longest(names, *body.rows.values(), fillvalue=""))[: len(names)]
+    measured = set(body.measured)
+    marks = [marks_in(cells if i in measured else ()) for i, (_, *cells) in enumerate(columns)]
     filled = [i for i, (_, *cells) in enumerate(columns) if 2 * sum(map(bool, cells)) > len(cells)]
     return Layout(
         separator=body.separator,
@@ -173,5 +199,5 @@ def _layout(body: _Body, preamble: int, names: list[str]) -> Layout:
         preamble=preamble,
         measured=body.measured,
         least=max(*filled, *body.measured, 0) + 1,
-        conventions=conventions([marks_in(cells[1:]) for cells in columns], body.separator),
+        conventions=conventions(marks, body.separator),
     )

@@ -9,14 +9,13 @@ from fleetfit_core.errors import DataError
 from fleetfit_core.readings import Reading, channel
 from fleetfit_core.tables.cells import is_comment, split
 from fleetfit_core.tables.delimited import Columns
-from fleetfit_core.tables.layout import SAMPLE_ROWS, find_layout
+from fleetfit_core.tables.layout import QUOTED_LINES, SAMPLE_ROWS, find_layout
 from fleetfit_core.tables.records import parse_record
 from fleetfit_core.tables.row import Row
 from fleetfit_core.tables.workbook import workbook_as_text
 
 LINE_BYTES = 256 * 1024
 PIECE_ROWS = 1_000
-_QUOTED_LINES = 20  # that one quoted cell may span
 _LINE_ENDS = (b"\n", b"\r")
 
 
@@ -54,6 +53,7 @@ class TableReader:
         self._separator: str | None = None  # None for JSON lines
         self._preamble: int | None = None  # None until the first row has been seen
         self._settled = False
+        self._studied: tuple[int, bool] | None = None
         self.names: dict[str, str] = {}  # as written, by channel, for the columns met so far
 
     @property
@@ -81,8 +81,10 @@ class TableReader:
 
     def _study_head(self, finished: bool) -> None:
         """A file that has only begun says little, so this is repeated until it has said enough."""
-        self.file.seek(0)
-        head = self.file.read(LINE_BYTES)
+        state = self.file.seek(0, io.SEEK_END), finished
+        if state == self._studied:
+            return
+        head = self._head()
         full = len(head) == LINE_BYTES
         lines = head.splitlines(keepends=True)
         if lines and not lines[-1].endswith(_LINE_ENDS) and (full or not finished):
@@ -105,6 +107,14 @@ class TableReader:
         elif full:
             raise DataError(f"its first {LINE_BYTES // 1024} KB hold no row of numbers")
         self._settled = self._preamble is not None and (full or len(content) > SAMPLE_ROWS)
+        self._studied = state
+
+    def _head(self) -> bytes:
+        """The first bytes, past the zeros left by truncating a file under its logger."""
+        start = self.file.seek(0)
+        while (piece := self.file.read(LINE_BYTES)).startswith(b"\0"):
+            start = self.file.seek(start + len(piece) - len(piece.lstrip(b"\0")))
+        return piece
 
     def _read_piece(self, preamble: int, finished: bool) -> list[Row]:
         offset, count, header = self.place
@@ -158,7 +168,7 @@ class TableReader:
         while (cells := split(text, self._separator)) is None:
             if index + used == len(lines) and more_to_come:
                 return None, 0
-            if index + used == len(lines) or used == _QUOTED_LINES:
+            if index + used == len(lines) or used == QUOTED_LINES:
                 break
             text += " " + _decoded(lines[index + used])
             used += 1
