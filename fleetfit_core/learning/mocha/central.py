@@ -9,8 +9,11 @@ from fleetfit_core.learning.mocha.local import Ascent, Subproblem
 
 _EPSILON = 1e-4  # without it WᵀW is singular when nodes outnumber features
 _COUPLING = 10.0  # of a fixed Ω: how much more a difference between neighbours costs than a weight
+_OUTSIZE = 4.0  # times the median node's norm
+_GONE = 4  # silent rounds, after which a node's α fades toward 0
 _RELEARN_GAP = 0.1  # Ω waits for weights that are near their optimum under the last Ω
 _RELEARN_ROUNDS = 5
+_EARLY_TRUST = 0.2
 
 
 def graph_omega(nodes: int, edges: Ints, weights: Floats) -> Floats:
@@ -39,7 +42,8 @@ class Mocha:
         self._tolerance = tolerance
         self._passes = passes
         self._V = np.zeros((nodes, *shape))
-        self._duals = np.zeros(nodes)
+        self._duals = np.zeros(nodes)  # NaN where the node's rows have changed since
+        self._silences = np.zeros(nodes, dtype=np.intp)
         self._relate(np.eye(nodes) if omega is None else np.asarray(np.linalg.inv(omega), float))
         self._lam = 1.0
         self.restart(1.0)
@@ -72,37 +76,54 @@ class Mocha:
         """
         if not any(answers):
             return
+        self._silences += 1
         for t, answer in enumerate(answers):
-            if answer is None:
-                continue
-            w, held = self.solution[t], self._V[t]
-            self._losses[t] = answer.loss
-            gap = answer.loss - self._duals[t] + np.vdot(w, held)
-            self._gaps[t] = answer.loss if np.isnan(gap) else max(gap, 0.0)
-            move = answer.v - held
-            cost = np.vdot(move, w) + self._reach[t] / self._lam / 2 * np.vdot(move, move)
-            # A node that restarted has lost its α, and may need some rounds to beat the old one.
-            if np.isnan(gap) or answer.dual - self._duals[t] >= cost:
-                self._V[t], self._duals[t] = answer.v, answer.dual
-        primal = self._losses.sum() + np.vdot(self.solution, self._V) / 2
-        self.gap = min(float(self._gaps.sum() / max(primal, 1e-12)), 1.0)
+            # Every real α obeys weak duality.
+            if answer and answer.dual <= answer.loss + np.vdot(self.solution[t], answer.v) + 1e-6:
+                self._take(t, answer)
+        shares = self._losses + np.einsum("tpk,tpk->t", self.solution, self._V) / 2
+        self.gap = min(float(self._gaps.sum() / max(shares.sum(), 1e-12)), 1.0)
         self._rounds_on_omega += 1
-        # Under a learnt Ω, the gap must be small even for the Ω that the weights themselves imply.
-        self.converged = self.gap <= self._tolerance and not (
-            self._learns and self._rounds_on_omega > 1
+        self.converged = bool(
+            self.gap <= self._tolerance
+            # A broken sensor's loss can dwarf the gaps of all the other nodes.
+            and np.median(self._gaps) <= 10 * self._tolerance * np.median(np.abs(shares)) + 1e-12
+            # A learnt Ω must be the one that the weights themselves imply.
+            and not (self._learns and self._rounds_on_omega > 1)
         )
         if self.converged:
             return
+        # A dead node's v would push on the others for ever, whatever its loss had become.
+        gone = self._silences >= _GONE
+        for state in (self._V, self._duals, self._gaps, self._losses):
+            state[gone] /= 2
         self._reweigh()
         if self._learns and (self.gap < _RELEARN_GAP or self._rounds_on_omega >= _RELEARN_ROUNDS):
             self._learn_omega()
 
+    def _take(self, t: int, answer: Ascent) -> None:
+        w, held = self.solution[t], self._V[t]
+        gap = answer.loss - self._duals[t] + np.vdot(w, held)
+        self._gaps[t] = answer.loss if np.isnan(gap) else max(gap, 0.0)
+        self._losses[t], self._silences[t] = answer.loss, 0
+        move = answer.v - held
+        cost = np.vdot(move, w) + self._reach[t] / self._lam / 2 * np.vdot(move, move)
+        # A node that restarted has lost its α, and may need some rounds to beat the old one.
+        if np.isnan(gap) or answer.dual - self._duals[t] >= cost:
+            self._V[t], self._duals[t] = answer.v, answer.dual
+
     def _learn_omega(self) -> None:
         """Ω⁻¹ = (WᵀW + εI)^½, by a thin SVD, as there may be far more nodes than weights."""
-        U, values, _ = np.linalg.svd(self.solution.reshape(len(self._V), -1), full_matrices=False)
+        W = self.solution.reshape(len(self._V), -1)
+        # A broken sensor's huge weights would take all of the trace, and flatten every other model.
+        norms = np.linalg.norm(W, axis=1, keepdims=True) + _EPSILON
+        W = W * np.minimum(1, _OUTSIZE * np.median(norms) / norms)
+        U, values, _ = np.linalg.svd(W, full_matrices=False)
         S = (U * (np.sqrt(values**2 + _EPSILON) - _EPSILON**0.5)) @ U.T
         S[np.diag_indices(len(S))] += _EPSILON**0.5
-        self._relate(S)
+        # Weights that are far from their optimum would lock Ω onto their errors, if trusted fully.
+        trust = 1.0 if self.gap < _RELEARN_GAP else _EARLY_TRUST
+        self._relate(trust * S / np.trace(S) + (1 - trust) * self._S)
         self._rounds_on_omega = 0
         self._reweigh()
 

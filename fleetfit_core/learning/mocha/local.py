@@ -9,6 +9,7 @@ from fleetfit_core.errors import DataError
 from fleetfit_core.learning.arrays import Floats, require_shape
 from fleetfit_core.learning.lasso.losses import LossName
 
+_ABSURD = 1e30
 _THETA = 0.1  # the share of its subproblem's gap that a node may leave
 _MOST_UPDATES = 20_000  # in one answer, so that a large window cannot hold up a round
 
@@ -44,7 +45,8 @@ class Ascent:
 
     def __post_init__(self) -> None:
         require_shape("v", self.v, None, None)
-        require_shape("dual and loss", np.array([self.dual, self.loss]), 2)
+        if not (abs(self.dual) < _ABSURD and 0 <= self.loss < _ABSURD):
+            raise DataError("an ascent's dual term and loss must be of a plausible size")
 
 
 class DualAscent:

@@ -114,8 +114,9 @@ class MochaMethod:
         tolerance = _ROUGH if settings.lam is None else _EXACT
         self._mocha = Mocha(graph.nodes, pilot.setup.shape, omega, tolerance)
         self._lam = settings.lam
-        # With Ω⁻¹ of trace 1, this λ gives the pilot's C whether nodes stand alone or as one.
-        self._start = 1 / (pilot.C * graph.nodes * rows)
+        # With Ω⁻¹ of trace 1, this λ gives the pilot's C whether nodes stand alone or as one. Five
+        # times it converges in far fewer rounds, and usually validates as well.
+        self._start = 5 / (pilot.C * graph.nodes * rows)
 
     def path(self) -> Path:
         return Path(self._start, 5.0, 5, 1) if self._lam is None else Path(self._lam, 1.0, most=1)

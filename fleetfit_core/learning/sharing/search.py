@@ -99,7 +99,7 @@ class Search:
             if not self._spare(0):
                 break
             fit = yield from self._round(final=True, scored=done > 0)
-            if self._method.converged:
+            if self._progress.converged:
                 return self._now({})
             if fit.scores and gain(best.losses, fit.losses)[0] >= -_SETTLED:
                 best = fit
@@ -140,7 +140,7 @@ class Search:
             # A lost score is stood in for by the node's last, from nearly the same weights.
             scores = last.scores | fit.scores
             fit = Fit(fit.weights, fit.clusters, scores, self._losses(scores))
-            if settled or self._method.converged:
+            if settled or self._progress.converged:
                 break
         score = float(np.nanmean(fit.losses)) if fit.scores else None
         rounds = self._progress.rounds - began
@@ -160,7 +160,7 @@ class Search:
         self.heard |= {node for node, result in results.items() if result.lasso or result.mocha}
         residuals = self._method.absorb([results.get(node) for node in self._members])
         self._progress.residuals.append(residuals)
-        self._progress.converged = self._method.converged
+        self._progress.converged = bool(results) and self._method.converged
         scores = {node: result.scores[0] for node, result in results.items() if result.scores}
         self.scorers |= scores.keys()
         return Fit(before.weights, before.clusters, scores, self._losses(scores))

@@ -75,8 +75,17 @@ def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
     # Five rows on which two models agree show no noise, and yet say little.
     per_row = rows * (errors / yardstick) ** 2
     noise = (rows * per_row + _PRIOR_ROWS * per_row.mean()) / (rows + _PRIOR_ROWS) / rows + 1e-12
-    between = max(float(gains.var(ddof=1) - noise.mean()), 0.0) if len(gains) > 1 else 0.0
-    fleet = float(gains.mean())
+    # A node that is far apart from the rest neither speaks for them nor follows them.
+    middle = np.median(gains)
+    chance = np.sqrt(np.minimum(noise, per_row.mean() / rows + 1e-12))
+    reach = _CLEARLY * np.maximum(1.5 * np.median(np.abs(gains - middle)), chance)
+    usual = np.abs(gains - middle) <= reach
+    precision = usual / noise
+    spread = np.average(
+        (gains - np.average(gains, weights=precision)) ** 2 - noise, None, precision
+    )
+    between = max(float(spread), 0.0)
+    fleet = float(np.average(gains, weights=usual / (noise + between)))
     shrunk = fleet + between / (between + noise) * (gains - fleet)
-    expected = np.where(gains**2 > _CLEARLY**2 * noise, gains, shrunk)
+    expected = np.where(usual & (gains**2 <= _CLEARLY**2 * noise), shrunk, gains)
     return set(compress(paired, expected > _WORTH)), fleet > _WORTH
