@@ -49,11 +49,10 @@ class Sampler:
         """Returns at once. A thread that is stuck in a driver cannot be ended, and is left."""
         self._stop.set()
 
-    def message(self, topic: str, payload: bytes, retained: bool = False) -> None:
-        """Take a message on one of `topics`, without blocking. A retained one may be of any age."""
-        if not retained:
-            for subscription in self._subscriptions.values():
-                subscription.offer(topic, payload)
+    def message(self, topic: str, payload: bytes) -> None:
+        """Take a message on one of `topics`, without blocking. It must not be a retained one."""
+        for subscription in self._subscriptions.values():
+            subscription.offer(topic, payload)
 
     def probe(self, timeout: float) -> dict[str, Reading | SourceError]:
         """One reading from each source. Use it instead of `start`; it delivers nothing."""

@@ -13,8 +13,10 @@ SPACES = " "  # as a separator: any run of white space
 
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|//|```)")  # but #DIV/0! and its kin are cells
 _NUMBER = re.compile(r"[-+]?(\d+([.,'’ \xa0\u202f]\d{3})*([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
-_TIME = re.compile(r"\d{1,4}([-/.:]\d{1,2}[-/.: ]?|[- ][A-Za-z]{3,9}[- ])[\d\-/.:+ TZAPMUC]*")
-_WORD = re.compile(r'"([^"]*)"|(\S+)')
+_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d{4}-\d\d"
+_CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?( ?(Z|UTC|[-+]\d\d:?\d\d))?"
+_TIME = re.compile(rf"({_DATE})([T ]{_CLOCK})?|{_CLOCK}")
+_WORD = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 
 
 def is_comment(line: str) -> bool:

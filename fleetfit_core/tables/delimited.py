@@ -48,7 +48,9 @@ class Columns:
                 return Row(line, {}, "it sums up other rows")
         width = len(self.names)
         if len(cells) < (self._least if ended else width) or any(cells[width:]):
-            return Row(line, {}, f"it has {len(trimmed(cells))} values for {width} columns")
+            return Row(
+                line, {}, f"the header has {width} columns and this row {len(trimmed(cells))}"
+            )
         texts = {key: cell for key, cell in zip(self.channels, cells, strict=False) if cell and key}
         doubts = self._repeats
         if not self._points_are_decimal or _NEEDS_REWRITING.search("|".join(cells)):

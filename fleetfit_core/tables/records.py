@@ -34,15 +34,21 @@ def _as_json(token: re.Match[str]) -> str:
     return '"' + token[1].replace("\\'", "'").replace('"', '\\"') + '"'
 
 
+def _storable(text: str) -> str:
+    """JSON can escape half a surrogate pair, which cannot be written as UTF-8."""
+    return text.encode(errors="replace").decode()
+
+
 def _flattened(record: dict[str, object], prefix: str, depth: int) -> dict[str, str]:
     if depth == 0:
         raise DataError(f"it is nested more than {_DEPTH} deep")
     values = {}
-    for name, value in record.items():
+    for key, value in record.items():
+        name = prefix + _storable(key)
         if isinstance(value, dict):
-            values.update(_flattened(value, f"{prefix}{name}.", depth - 1))
+            values.update(_flattened(value, name + ".", depth - 1))
         elif isinstance(value, bool):
-            values[prefix + name] = "true" if value else "false"
+            values[name] = "true" if value else "false"
         else:
-            values[prefix + name] = value.strip() if isinstance(value, str) else ""
+            values[name] = _storable(value).strip() if isinstance(value, str) else ""
     return values

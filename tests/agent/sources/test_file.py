@@ -29,7 +29,7 @@ def test_it_reads_what_is_there_and_then_what_is_added(log):
         run.column("a", 2)
         append(log, "oops\n3,30\n")
         assert run.column("a", 3) == ["1", "2", "3"]
-    assert run.skips == ["log.csv line 4: it has 1 values for 2 columns"]
+    assert run.skips == ["log.csv line 4: the header has 2 columns and this row 1"]
 
 
 def test_it_waits_for_a_file_that_is_not_there_yet(log):

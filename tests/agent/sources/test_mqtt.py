@@ -48,9 +48,9 @@ def test_a_bad_message_is_counted_and_the_next_is_used(tmp_path, payload):
     assert (run.errors, run.readings) == ({"t": 1}, [{"a": 1, "b": 2}])
 
 
-def test_a_retained_message_is_no_reading_and_silence_is_reported(tmp_path):
+def test_a_cleared_topic_is_no_reading_and_silence_is_reported(tmp_path):
     with Sampling(tmp_path, {"kind": "mqtt", "topic": "t", "max_age": 0.05}) as run:
-        run.sampler.message("t", b"1", retained=True)
+        run.sampler.message("t", b"")
         run.complains("no usable value")
     assert not run.readings
 

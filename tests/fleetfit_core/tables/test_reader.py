@@ -94,8 +94,8 @@ def test_two_columns_with_one_name_are_not_guessed_between():
 @pytest.mark.parametrize(
     ("line", "why"),
     [
-        ("5,6", "2 values for 3 columns"),
-        ("5,6,7,8", "4 values for 3 columns"),
+        ("5,6", "3 columns and this row 2"),
+        ("5,6,7,8", "3 columns and this row 4"),
         ("5,6\0\0\0,7", "zero bytes"),
         ('5,"6,7', "quote"),
         ("Total,6,7", "sums up"),
@@ -148,6 +148,10 @@ def test_nested_records_are_flattened_and_nothing_is_evaluated():
     assert first.reading == {"a.b": "1", "on": "true", "c": "it's None"}
     assert "JSON" in second.problem
     assert third.reading == {"a": "NaN"}
+
+
+def test_half_a_surrogate_pair_does_not_make_a_reading_unstorable():
+    assert readings(r'{"a\ud800": "b\udc00", "c": 1}') == [{"a?": "b?", "c": "1"}]
 
 
 @pytest.mark.parametrize("depth", [20, 20_000])
