@@ -8,6 +8,8 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Iterator, Sequence
 
+from pydantic import ConfigDict
+
 from fleetfit_core.protocol.codec import Record
 from fleetfit_core.readings import Reading
 from fleetfit_core.state import Store
@@ -19,6 +21,8 @@ _CHUNK = 1000  # readings
 
 
 class Chunk(Record):
+    model_config = ConfigDict(allow_inf_nan=True)  # as they arrived, useful or not
+
     readings: tuple[Numbered, ...]
 
 

@@ -77,6 +77,7 @@ class Agent(Party):
         self._beat = self._serial = self._hold_serial = 0
         self._told: object = None
         self._labelled = Labelled()
+        self._logged: set[str] = set()
         self._reply: Publish | None = None
         self._queue: deque[tuple[int, work.Work]] = deque()
         self._running: tuple[int, Job, Duties] | None = None
@@ -217,7 +218,9 @@ class Agent(Party):
         if not (assignment := self.assignment):
             return None
         current, held = assignment.models.current, assignment.standing.held
-        return current and current.info, assignment.need, held, len(assignment.stuck)
+        troubles = len(assignment.stuck), len(self._problems()), self.reporter.anomaly
+        growth = int(math.log1p(self._journal.count) * 10)  # changes with each tenth more
+        return current and current.info, assignment.need, held, troubles, growth
 
     def _send_status(self, now: float) -> None:
         self._beat += 1
@@ -226,6 +229,11 @@ class Agent(Party):
         # Repeated with each beat: a broker may have lost it, or let an old will overwrite it.
         self.outgoing.append(self.will._replace(payload=ONLINE))
         self._publish("status", self.status())
+        if self.assignment and self._journal.count:
+            problems = set(self.assignment.problems)
+            for problem in problems - self._logged:
+                log.warning("node %r: %s", self.name, problem)
+            self._logged |= problems
 
     def _publish(self, leaf: str, message: Record) -> None:
         self.outgoing.append(Publish(self._topics.from_node(self.name, leaf), encode_json(message)))
@@ -337,9 +345,7 @@ class Agent(Party):
 
     def _conclude(self, serial: int, finished: Finished, now: float) -> None:
         assert self.assignment
-        if not isinstance(finished.answer, work.Solved) and (
-            finished.proposal or self._news() != self._told
-        ):
+        if finished.answer.kind != "solved":
             self.save(now)
             if self._news() != self._told:
                 self._send_status(now)  # ahead of the reply, which may end the cycle

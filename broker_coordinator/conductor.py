@@ -52,6 +52,13 @@ class Conductor:
         while self.exchange and self.exchange.done:
             self._resume(self.exchange.answers, now)
 
+    def abandon(self) -> None:
+        """Drop the cycle under way. Nodes that it had not served will go on asking."""
+        if self._steps:
+            self.exchange = self._steps = None
+            for member in self._needy:
+                member.retry_now()
+
     def waiting(self) -> str:
         if self.exchange:
             step, progress = self.exchange.ask.step, self._library.ledger.progress

@@ -148,8 +148,8 @@ class Coordinator(Party):
         return f"{node} is released{when}."
 
     def forget(self, node: str, now: float) -> str:
-        self._set_offline(self._member(node))
-        self.roster.forget(node)
+        self.roster.forget(self._member(node).name)
+        self.conductor.abandon()  # its plan may rest on this node
         self.library.forget(node)
         self.save(now)
         return f"{node} is forgotten. It joins again if its agent is heard."
@@ -251,6 +251,7 @@ class Coordinator(Party):
         self._rival_at = now
         if (other.leading, other.uptime) > (self._leading, now - self._started):
             self._leading, self._lead_at = False, now + silence
+            self.conductor.abandon()
         elif self._leading:
             self._announce(now)
 

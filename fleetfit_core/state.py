@@ -38,7 +38,7 @@ class Store:
     """Records by shelf and key. With no path it lives in memory, for simulations."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self.damage: str | None = None  # what was set aside as this store opened
+        self.damage: str | None = None  # what has been set aside since this store opened
         self.write_error: str | None = None  # why the last flush failed, if it did
         self._path = path
         self._pending: dict[tuple[str, str], bytes | None] = {}
@@ -64,7 +64,12 @@ class Store:
         try:
             return None if value is None else unpack(kind, value)
         except MessageError as error:
-            raise StateError(f"{self._path}: the stored {shelf} is {error}") from None
+            # Raising would put an unattended service into a restart loop.
+            self.damage = f"an unreadable record of {shelf} was set aside within its state"
+            log.error("%s: %s", self.damage, error)
+            self._pending["unreadable", f"{shelf}/{key}"] = value
+            self.delete(shelf, key)
+            return None
 
     def keys(self, shelf: str) -> list[str]:
         stored = {key for (key,) in self._select("SELECT key FROM records WHERE shelf = ?", shelf)}

@@ -14,6 +14,7 @@ from fleetfit_core import limits
 Model = StrEnum("Model", "svr svm logistic")
 Kernel = StrEnum("Kernel", "rbf linear")
 Strategy = StrEnum("Strategy", "auto reuse lasso mocha local")
+Rule = StrEnum("Rule", "auto published")
 Graph = StrEnum("Graph", "mmd position")
 
 
@@ -44,6 +45,9 @@ def simulate(
     tolerance: Annotated[
         float, typer.Option(help="The extra error that a node accepts in a reused model.")
     ] = 0.1,
+    rule: Annotated[
+        Rule, typer.Option(help="How reuse is planned: ours, or the paper's.")
+    ] = Rule.auto,
     graph: Annotated[Graph, typer.Option(help="What makes nodes neighbours.")] = Graph.mmd,
     holdout: Annotated[
         float, typer.Option(help="The share of each node's last rows kept for scoring.")
@@ -80,6 +84,7 @@ def simulate(
         kernel=kernel and kernel.value,
         strategy=strategy.value,
         tolerance=tolerance,
+        rule=rule.value,
         graph=graph.value,
         holdout=holdout,
         window=window,

@@ -27,6 +27,7 @@ class Options:
     kernel: str | None = None
     strategy: str = "auto"
     tolerance: float = 0.1
+    rule: str = "auto"
     graph: str = "mmd"
     holdout: float = 0.3
     window: int = 5000
@@ -69,7 +70,7 @@ def prepare(options: Options) -> Scenario:
     }
     settings = {
         "task": task,
-        "reuse": {"tolerance": options.tolerance},
+        "reuse": {"tolerance": options.tolerance, "rule": options.rule},
         "lasso": {"graph": options.graph},
         "nodes": {"heartbeat": _DAY},
         "timing": _TIMING,

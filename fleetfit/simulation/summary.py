@@ -36,6 +36,8 @@ def introduce(console: Console, scenario: Scenario) -> None:
 
 
 def conclude(console: Console, results: Results) -> None:
+    if not console.is_terminal:
+        console.width = 400  # so that no row is folded in a file or a pipe
     console.print(_table(results))
     nodes = results.nodes.values()
     lines = [*filter(None, [results.reuse, results.sharing])]

@@ -262,3 +262,14 @@ def test_the_policy_bounds_everyday_traffic(fleet, policy, published):
     assert len(said(fleet, "prediction")) == published
     fleet.feed("a", [{"x": 0.0, "y": 50.0}])
     assert alerts(fleet, "anomaly")
+
+
+def test_a_donor_can_be_forgotten_in_the_middle_of_a_cycle(fleet):
+    (donor,) = fleet.coordinator.library.donors
+    fleet.start_agent("new", line(400, seed=9))
+    fleet.run(until=lambda: fleet.coordinator.busy)
+    fleet.kill(fleet.agents[donor])
+    fleet.coordinator.forget(donor, fleet.now)
+    view = fleet.settle()
+    assert (view.nodes["new"].origin, view.warnings) == ("own", ())
+    assert donor not in view.nodes

@@ -94,3 +94,11 @@ def test_state_from_a_newer_release_is_refused_and_left_alone(path):
     with pytest.raises(StateError, match="newer fleetfit"):
         Store(path)
     assert path.read_bytes() == before
+
+
+def test_a_record_that_cannot_be_read_is_set_aside_instead_of_stopping_the_service(path):
+    with closing(Store(path)) as store:
+        store.put(Note.model_construct(text=None), "notes", "b")
+        assert list(notes(store)) == ["a", "c"]
+        assert "unreadable" in store.problems[0]
+        assert store.keys("unreadable") == ["notes/b"]

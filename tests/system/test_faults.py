@@ -11,7 +11,6 @@ import signal
 import socket
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -150,23 +149,24 @@ def test_outputs_made_on_a_cut_link_arrive_in_order_even_after_a_kill(fleet, bro
     assert list(dict.fromkeys(readings)) == list(range(299, 551))
 
 
+STEPPED_CLOCK = """
+import pathlib, time
+real = time.time
+time.time = lambda: real() + 86_400 * int(pathlib.Path({clock!r}).read_text())
+time.time_ns = lambda: int(time.time() * 1e9)
+"""
+
+
 def test_a_clock_stepped_days_either_way_changes_nothing(fleet, tmp_path):
-    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
-    if not library:
-        pytest.skip("libfaketime is not installed")
-    (clock := tmp_path / "clock").write_text("+0")
-    env = os.environ | {
-        "LD_PRELOAD": str(library),
-        "FAKETIME_TIMESTAMP_FILE": str(clock),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
+    (clock := tmp_path / "clock").write_text("0")
+    (tmp_path / "sitecustomize.py").write_text(STEPPED_CLOCK.format(clock=str(clock)))
+    env = os.environ | {"PYTHONPATH": str(tmp_path)}
     fleet.agent("a", line(300), env=env)
     fleet.coordinator(QUICK.format(strategy="local"), env=env)
     fleet.settle()
     before = predicts_well(fleet, "a")
     for turn, days in enumerate((9, -5), start=1):
-        (tmp_path / "next").write_text(f"{days:+}d")
+        (tmp_path / "next").write_text(str(days))
         (tmp_path / "next").replace(clock)
         fleet.append("a", line(300 * 5**turn, seed=turn))  # enough to ask for a new model
         fleet.wait(lambda view, cycles=turn: view.cycles > cycles and not view.busy, "a cycle")
