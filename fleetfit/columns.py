@@ -21,6 +21,12 @@ _CLOCK_WORD = re.compile(
     r"(?<![a-z])(t|n|no|nr|time|date|day|year|stamp|uptime|elapsed|s|ms|secs?|seconds|minutes"
     r"|sample|step|tick|record|sequence)(?![a-z])"
 )
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*( ?[%°].{0,3}| [^\W\d]{1,3}(/\w{1,2})?)")
+
+
+def has_unit(text: str) -> bool:
+    """Whether the text is a measurement such as "21.5 °C", which must not pass for a label."""
+    return _WITH_UNIT.fullmatch(text) is not None
 
 
 def numbers(readings: Sequence[Reading], key: str) -> Floats:

@@ -1,6 +1,5 @@
 """Read a fleet's readings from a folder with one file for each node, or from one file."""
 
-import difflib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,18 +8,18 @@ from pathlib import Path
 
 import numpy as np
 
-from fleetfit.columns import LATITUDES, LONGITUDES, first_text, measurements, numbers
+from fleetfit.columns import LATITUDES, LONGITUDES, first_text, has_unit, measurements, numbers
+from fleetfit.node_tables import (
+    Table,
+    refuse_damaged_text,
+    refuse_doubts,
+    require_column,
+    tables_by_node,
+)
 from fleetfit_core import limits
 from fleetfit_core.errors import DataError
 from fleetfit_core.readings import Reading, channel, is_gap, label, number
-from fleetfit_core.tables.reader import TableReader, open_table
 from fleetfit_core.tables.row import Row, excerpt
-
-VALUES = 20_000_000  # in all of a fleet's files, which are held in memory
-
-_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".log", ""}
-_SUFFIXES |= {".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm", ".xls", ".ods"}
-_NOT_NODES = (".", "~$", "readme", "license", "licence")
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,6 @@ class Fleet:
     nodes: dict[str, NodeData]
 
 
-@dataclass(frozen=True)
-class _Table:
-    path: Path
-    names: dict[str, str]  # as written, by channel
-    rows: list[Row]
-
-    @property
-    def readings(self) -> list[Reading]:
-        return [row.reading for row in self.rows]
-
-
 def load_fleet(
     path: Path,
     *,
@@ -61,10 +49,10 @@ def load_fleet(
 ) -> Fleet:
     """With no `features`, take every measured column. With no `classify`, classify text."""
     named = [*(features or ()), target or "", node_column or "", *LATITUDES, *LONGITUDES]
-    tables = _tables_by_node(path, node_column, set(map(channel, named)) if features else None)
+    tables = tables_by_node(path, node_column, set(map(channel, named)) if features else None)
     names = {key: name for table in tables.values() for key, name in table.names.items()}
     target = None if target is None else target.strip()
-    target_key = None if target is None else _require_column(path, names, target)
+    target_key = None if target is None else require_column(path, names, target)
     if not features:
         taken = (target_key, channel(node_column or ""))
         features = _choose_features(
@@ -74,7 +62,7 @@ def load_fleet(
     _check_features(tables.values(), features, target_key)
     keys = [channel(name) for name in features]
     for table in tables.values():
-        _refuse_doubts(table, {*keys, target_key})
+        refuse_doubts(table, {*keys, target_key})
 
     classes = None
     if target_key is not None:
@@ -95,112 +83,21 @@ def load_fleet(
     return Fleet(features, target, classes is not None, nodes)
 
 
-def _tables_by_node(
-    path: Path, node_column: str | None, keep: set[str] | None
-) -> dict[str, _Table]:
-    files = _data_files(path) if path.is_dir() else [path]
-    tables: dict[str, tuple[str, _Table]] = {}
-    room = VALUES
-    for file in files:
-        whole = _read(file, keep, room)
-        room -= sum(map(_size, whole.rows))
-        for node, table in _by_node(whole, node_column) if node_column else [(file.stem, whole)]:
-            _, other = tables.setdefault(channel(node), (node, table))
-            if other is not table:
-                raise DataError(f"{other.path} and {file} both hold node {node!r}; keep one")
-            if len(tables) > limits.NODES:
-                raise DataError(f"{path} holds more than the limit of {limits.NODES:,} nodes")
-    return dict(tables.values())
-
-
-def _data_files(folder: Path) -> list[Path]:
-    try:
-        files = sorted(
-            file
-            for file in folder.iterdir()
-            if file.suffix.lower() in _SUFFIXES
-            and not file.name.lower().startswith(_NOT_NODES)
-            and not file.is_dir()
-        )
-    except OSError as error:
-        raise DataError(f"cannot read {folder}: {error.strerror}") from error
-    if not files:
-        raise DataError(
-            f"{folder} has no data files; put one CSV, JSON lines or xlsx file a node in it"
-        )
-    if len(files) > limits.NODES:
-        raise DataError(f"{folder} holds more than the limit of {limits.NODES:,} nodes")
-    return files
-
-
-def _read(path: Path, keep: set[str] | None, room: int) -> _Table:
-    """A file's rows, with only the channels in `keep` if that is given."""
-    try:
-        with open_table(path) as file:
-            reader = TableReader(file)
-            rows = []
-            for row in reader:
-                if keep is not None:
-                    kept = {key: value for key, value in row.reading.items() if key in keep}
-                    row = Row(row.line, kept, row.problem, row.doubts)
-                rows.append(row)
-                if (room := room - _size(row)) < 0:
-                    raise DataError(
-                        f"the fleet passes the limit of {VALUES:,} values at line {row.line}; "
-                        "use fewer rows, or choose columns with --features"
-                    )
-            return _Table(path, reader.names, rows)
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror or error}") from error
-    except DataError as error:
-        raise DataError(f"{path}: {error}") from error
-
-
-def _size(row: Row) -> int:
-    return max(len(row.reading), 1)
-
-
-def _by_node(table: _Table, column: str) -> list[tuple[str, _Table]]:
-    key = _require_column(table.path, table.names, column)
-    _refuse_doubts(table, {key})
-    nodes: dict[str, tuple[str, _Table]] = {}
-    # A row that names no node is counted against the next one that does, or else the last.
-    unnamed: list[Row] = []
-    for row in table.rows:
-        name = label(row.reading.get(key))
-        if name is None:
-            unnamed.append(Row(row.line, {}, row.problem or f"{column} is empty"))
-            continue
-        if channel(name) not in nodes:
-            _refuse_damaged_text(table, row, name)
-            nodes[channel(name)] = name, _Table(table.path, table.names, [])
-        rows = nodes[channel(name)][1].rows
-        rows += *unnamed, row
-        unnamed.clear()
-    if not nodes:
-        raise DataError(f"{table.path}: no row names a node in the column {column!r}")
-    rows += unnamed
-    return list(nodes.values())
-
-
-def _readings(tables: Iterable[_Table]) -> Iterator[Reading]:
+def _readings(tables: Iterable[Table]) -> Iterator[Reading]:
     return (row.reading for table in tables for row in table.rows)
 
 
-def _require_column(path: Path, names: dict[str, str], name: str) -> str:
-    key = channel(name)
-    if key in names:
-        return key
-    near = difflib.get_close_matches(key, names, n=1) or [each for each in names if key in each]
-    advice = f" (did you mean {names[near[0]]!r}?)" if near else ""
-    listed = ", ".join(map(excerpt, list(names.values())[:50])) + (", …" * (len(names) > 50))
-    raise DataError(f"{path} has no column {name!r}{advice}; its columns are {listed}")
-
-
-def _choose_features(path: Path, tables: dict[str, _Table], names: dict[str, str]) -> list[str]:
+def _choose_features(path: Path, tables: dict[str, Table], names: dict[str, str]) -> list[str]:
     for table in tables.values():
-        _refuse_doubts(table, set(names))
+        refuse_doubts(table, set(names))
     keys = measurements((table.readings for table in tables.values()), names)
+    for key in (key for key in names if key not in keys):
+        text = first_text(_readings(tables.values()), key)
+        if text is not None and has_unit(str(text)):
+            raise DataError(
+                f"{path}: the column {names[key]!r} has units in its cells, as in {excerpt(text)}; "
+                "remove them, or name the other columns with --features"
+            )
     if not keys:
         raise DataError(
             f"{path}: no column holds varying numbers on every node, apart from the target, "
@@ -209,7 +106,7 @@ def _choose_features(path: Path, tables: dict[str, _Table], names: dict[str, str
     return [names[key] for key in keys]
 
 
-def _check_features(tables: Iterable[_Table], features: Sequence[str], target: str | None) -> None:
+def _check_features(tables: Iterable[Table], features: Sequence[str], target: str | None) -> None:
     if len(features) > limits.FEATURES:
         raise DataError(
             f"{len(features)} features are more than the limit of {limits.FEATURES}; "
@@ -222,7 +119,7 @@ def _check_features(tables: Iterable[_Table], features: Sequence[str], target: s
         if key == target or keys.count(key) > 1:
             raise DataError(f"{name!r} is named twice among the features and the target")
         for table in tables:
-            _require_column(table.path, table.names, name)
+            require_column(table.path, table.names, name)
         if (text := first_text(_readings(tables), key)) is not None:
             texts.append(f"{name!r} holds text such as {excerpt(text)}")
     if texts:
@@ -232,28 +129,14 @@ def _check_features(tables: Iterable[_Table], features: Sequence[str], target: s
         )
 
 
-def _refuse_doubts(table: _Table, keys: set[str | None] | set[str]) -> None:
-    for row in table.rows:
-        for key, why in row.doubts:
-            if key in keys:
-                raise DataError(f"{table.path} line {row.line}, column {table.names[key]!r}: {why}")
-
-
-def _refuse_damaged_text(table: _Table, row: Row, text: str) -> None:
-    if "\ufffd" in text:
-        raise DataError(
-            f"{table.path} line {row.line}: {excerpt(text)} is not UTF-8; save the file as UTF-8"
-        )
-
-
-def _classes(path: Path, tables: Iterable[_Table], key: str, *, numeric: bool) -> dict[str, str]:
+def _classes(path: Path, tables: Iterable[Table], key: str, *, numeric: bool) -> dict[str, str]:
     """The label for each way that a class is written: "Yes" joins "yes", and "1.0" joins "1"."""
     counts: Counter[str] = Counter()
     for table in tables:
         for row in table.rows:
             name = label(row.reading.get(key))
             if name is not None and not (numeric and is_gap(name)):
-                _refuse_damaged_text(table, row, name)
+                refuse_damaged_text(table, row, name)
                 counts[name] += 1
     usual: dict[str, str] = {}
     classes = {
@@ -270,7 +153,7 @@ def _classes(path: Path, tables: Iterable[_Table], key: str, *, numeric: bool) -
 
 
 def _node_data(
-    table: _Table, features: list[str], target: str | None, classes: dict[str, str] | None
+    table: Table, features: list[str], target: str | None, classes: dict[str, str] | None
 ) -> NodeData:
     readings: list[Reading] = []
     unusable: list[tuple[Row, str]] = []  # each with the channel that it lacks
@@ -301,12 +184,12 @@ def _node_data(
     )
 
 
-def _why_skipped(table: _Table, row: Row, key: str) -> str:
+def _why_skipped(table: Table, row: Row, key: str) -> str:
     value = excerpt(row.reading[key]) if key in row.reading else "empty"
     return f"{table.path.name} line {row.line}: {row.problem or f'{table.names[key]} is {value}'}"
 
 
-def _position(table: _Table) -> tuple[float, float] | None:
+def _position(table: Table) -> tuple[float, float] | None:
     position = []
     for keys, bound in ((LATITUDES, 90), (LONGITUDES, 360)):
         key = next((key for key in keys if key in table.names), None)

@@ -1,6 +1,6 @@
 import pytest
 
-from fleetfit import datasets
+from fleetfit import node_tables
 from fleetfit.datasets import load_fleet
 from fleetfit_core import limits
 from fleetfit_core.errors import DataError
@@ -87,6 +87,7 @@ def test_labels_are_kept_as_written_with_one_spelling_each(folder, written, clas
         ({"a.csv": "y,x\nno,1\nno,5\n"}, {"target": "y", "classify": False}, "--model svm"),
         ({"a.csv": "y,x\n,1\n,5\n"}, {"target": "y"}, "no usable row has a value for the target"),
         ({"a.csv": "y,x\n,1\n"}, {"features": ["y"]}, "line 2: y is empty"),
+        ({"a.csv": "x,t\n1,21 °C\n5,22 °C\n"}, {}, "'t' has units in its cells"),
         ({"a.csv": "x\n1\n1\n"}, {}, "name the features"),
         ({"a.csv": "p\tq\n1,020\t7\n"}, {}, "line 2, column 'p': '1,020' may be 1.020 or 1020"),
         ({"a.csv": b"pi,x\nM\xf6ksy,1\n"}, {"node_column": "pi"}, "line 2.*save the file as UTF-8"),
@@ -105,7 +106,7 @@ def test_a_path_that_does_not_exist_is_named(tmp_path):
 
 @pytest.mark.parametrize(
     ("module", "name"),
-    [(limits, "NODES"), (limits, "FEATURES"), (limits, "CLASSES"), (datasets, "VALUES")],
+    [(limits, "NODES"), (limits, "FEATURES"), (limits, "CLASSES"), (node_tables, "VALUES")],
 )
 def test_input_past_a_limit_is_refused(folder, monkeypatch, module, name):
     monkeypatch.setattr(module, name, 1)
