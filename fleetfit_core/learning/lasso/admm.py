@@ -45,6 +45,7 @@ class Consensus:
         max_rounds: int = MAX_ROUNDS,
     ) -> None:
         self.tolerance, self.max_rounds = tolerance, max_rounds
+        self._edges = edges
         shape = nodes, columns + 1, outputs
         degrees = np.bincount(edges.ravel(), np.repeat(weights, 2), nodes).astype(np.float64)
         self._prox, self._penalties = GraphProx(shape, edges, weights), Penalties(shape, degrees)
@@ -71,6 +72,12 @@ class Consensus:
     def rounds(self) -> int:
         """Of this run."""
         return len(self.residuals)
+
+    @property
+    def fused(self) -> bool:
+        """Whether every edge lies within a cluster, so that a larger lam would change nothing."""
+        ends = self._labels[self._edges]
+        return bool((ends[:, 0] == ends[:, 1]).all())
 
     def clusters(self) -> Ints:
         """(nodes,) labels from 0. Nodes that have fused share one, and share their model."""

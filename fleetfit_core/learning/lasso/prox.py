@@ -88,7 +88,8 @@ class GraphProx:
     ) -> tuple[Floats, Floats]:
         """The work of `solve`, in coordinates where a force's norm is √Σ squares·force²."""
         p = M.shape[1]
-        inverse, sizes = np.linalg.inv(M), np.abs(np.einsum("tii->t", M)) / p
+        inverse = np.asarray(np.linalg.inv(M), dtype=np.float64)
+        sizes = np.abs(np.einsum("tii->t", M)) / p
         softer_end = 2 / (1 / sizes[self._edges]).sum(axis=1, keepdims=True)
 
         def gap(z: Floats, forces: Floats) -> float:

@@ -122,7 +122,7 @@ class _Block:
         w = whiten.mT @ u
         # Starting from the answer to an absurd step would cost the next one its precision.
         self._w = np.where(np.abs(w) < _LARGEST_START, w, 0.0)
-        return w
+        return np.asarray(w)
 
     def _scores(self, w: Floats) -> Floats:
         return (self._X @ w).transpose(2, 0, 1)
