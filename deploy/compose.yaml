@@ -25,7 +25,7 @@ services:
     image: fleetfit:local
     pull_policy: build
     build: {context: .., dockerfile: deploy/Dockerfile}
-    command: [sh, /opt/demo/setup.sh, /fleet, /nodes, broker, "8883"]
+    command: [sh, /opt/demo/setup.sh, /fleet, /nodes, broker, "8883", 0.0.0.0]
     volumes: ["gateway:/fleet", "broker:/fleet/broker", "nodes:/nodes"]
 
   broker:
@@ -41,6 +41,7 @@ services:
   coordinator:
     <<: *service
     command: [fleetfit, coordinator, --config, /fleet/coordinator.toml]
+    ports: ["127.0.0.1:8642:8642"]
     volumes: ["gateway:/fleet", "broker:/fleet/broker"]
 
   agent:
