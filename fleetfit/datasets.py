@@ -62,7 +62,7 @@ def load_fleet(
     _check_features(tables.values(), features, target_key)
     keys = [channel(name) for name in features]
     for table in tables.values():
-        refuse_doubts(table, {*keys, target_key})
+        refuse_doubts(table, {*keys, target_key or ""})
 
     classes = None
     if target_key is not None:
