@@ -21,7 +21,9 @@ _CLOCK_WORD = re.compile(
     r"(?<![a-z])(t|n|no|nr|time|date|day|year|stamp|uptime|elapsed|s|ms|secs?|seconds|minutes"
     r"|sample|step|tick|record|sequence)(?![a-z])"
 )
-_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*(\s?[%°].{0,3}|\s[^\W\d]{1,5}(/\w{1,2})?)")
+_WITH_UNIT = re.compile(
+    r"-?[$€£]\s?-?\d[\d.,]*|[-+]?\d[\d.,]*(\s?[%°€].{0,3}|\s[^\W\d]{1,5}(/\w{1,2})?)"
+)
 
 
 def has_unit(text: str) -> bool:
