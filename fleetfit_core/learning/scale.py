@@ -1,10 +1,12 @@
 """One scale for the whole fleet, from statistics that a broken sensor cannot move."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from fleetfit_core import limits
 from fleetfit_core.errors import DataError
 from fleetfit_core.learning.arrays import Floats, require_shape
 from fleetfit_core.learning.survey import Survey, divisor
@@ -60,3 +62,9 @@ def _typical(means: Floats, deviations: Floats) -> tuple[Floats, Floats]:
 
 def _lower_median(values: Floats) -> Floats:
     return np.asarray(np.quantile(values, 0.5, axis=0, method="lower"))
+
+
+def fleet_labels(surveys: Sequence[Survey]) -> tuple[str, ...]:
+    """The classes that the fleet knows, sorted. Past the limit, those that most nodes have."""
+    nodes = Counter(label for survey in surveys for label in survey.sample.labels)
+    return tuple(sorted(label for label, _ in nodes.most_common(limits.CLASSES)))

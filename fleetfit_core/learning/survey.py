@@ -7,19 +7,45 @@ import numpy as np
 
 from fleetfit_core import limits
 from fleetfit_core.errors import DataError
-from fleetfit_core.learning.arrays import Floats, require_shape
+from fleetfit_core.learning.arrays import Floats, Ints, require_shape
 from fleetfit_core.learning.model import Model
 from fleetfit_core.learning.rows import Rows
 
 SAMPLE_ROWS = 128
 
-_ROUNDING = 1e-12  # a deviation below this share of the mean is what summing equal values leaves
+_ROUNDING = 1e-12  # a deviation below this share of the values is what summing equal ones leaves
+_MOMENT_CELLS = 1 << 20  # a larger window's moments come from a random part of it
+_TAIL = 0.02
+_FENCE = 3.0
 
 
-def deviation(values: Floats) -> Floats:
-    """The standard deviation along the first axis, and exactly zero for a constant."""
-    spread = values.std(axis=0)
-    return np.where(spread > _ROUNDING * np.abs(values[0]), spread, 0.0)
+def fences(values: Floats) -> tuple[Floats, Floats]:
+    """Bounds along the first axis beyond which a value is a glitch, such as a DHT22's −3276 °C.
+
+    They lie three times the range of the middle 96% outside that range. A column that is nearly
+    always the same has none, since its rare values are all that it has to say.
+    """
+    ordered = np.sort(values, axis=0)
+    tail = max(int(_TAIL * len(values)), int(len(values) >= 20))
+    low, high = ordered[tail], ordered[-1 - tail]
+    reach = np.where(high > low, _FENCE * (high - low), np.inf)
+    return low - reach, high + reach
+
+
+def mean_and_deviation(values: Floats) -> tuple[Floats, Floats]:
+    """Along the first axis, with glitches clipped. A constant's deviation is exactly zero."""
+    if values.size > _MOMENT_CELLS:
+        values = values[some_of(len(values), _MOMENT_CELLS // values[0].size)]
+    values = np.clip(values, *fences(values))
+    mean, spread = values.mean(axis=0), values.std(axis=0)
+    return mean, np.where(spread > _ROUNDING * np.abs(mean), spread, 0.0)
+
+
+def some_of(count: int, most: int, seed: int = 0) -> Ints:
+    """At most `most` of `count` indices, in order. Random, as a stride can alias a daily cycle."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(seed).choice(count, most, replace=False))
 
 
 def divisor(spread: Floats) -> Floats:
@@ -59,8 +85,10 @@ class Moments:
     def of(cls, rows: Rows) -> Self:
         """The moments of one or more rows."""
         y = rows.y[~np.isnan(rows.y)]
-        target = () if rows.labels or not len(y) else (float(y.mean()), float(deviation(y)))
-        return cls(rows.X.mean(axis=0), deviation(rows.X), *target)
+        if rows.labels or not len(y):
+            return cls(*mean_and_deviation(rows.X))
+        mean, spread = mean_and_deviation(y)
+        return cls(*mean_and_deviation(rows.X), float(mean), float(spread))
 
 
 @dataclass(frozen=True, eq=False)

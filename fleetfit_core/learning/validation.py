@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fleetfit_core.learning.arrays import Bools, Floats
+from fleetfit_core.learning.arrays import Bools, Floats, Ints
 from fleetfit_core.learning.model import Model
 from fleetfit_core.learning.rows import Rows, Spec, recode
 
-VALIDATION_SHARE = 0.25
+FOLDS = 4
+VALIDATION_SHARE = 1 / FOLDS
+_BLOCK_CELLS = 1 << 19  # readings are scored 4 MB at a time, so that a full window is not copied
 _RAREST_SHARE = 0.2  # under "auto", no class weighs less than this share of the commonest
 
 
@@ -24,14 +26,23 @@ class Candidate:
     losses: Floats
 
 
-def validation_mask(rows: Rows) -> Bools:
-    """The validation rows among labelled `rows`: the newest quarter, of each class if any."""
-    mask = np.zeros(len(rows), dtype=np.bool_)
-    groups = rows.y if rows.labels else np.zeros(len(rows))
+def fold_numbers(y: Floats, classifies: bool) -> Ints:
+    """Cut rows with targets `y` into `FOLDS` runs in time, of each class if any; 0 is the oldest.
+
+    Neighbouring readings are near copies, so random folds would reward a model for memorising.
+    """
+    folds = np.zeros(len(y), dtype=np.intp)
+    groups = y if classifies else np.zeros(len(y))
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
-        mask[members[len(members) - int(len(members) * VALIDATION_SHARE) :]] = True
-    return mask
+        for fold in range(1, FOLDS):
+            folds[members[len(members) - len(members) * (FOLDS - fold) // FOLDS :]] = fold
+    return folds
+
+
+def validation_mask(rows: Rows) -> Bools:
+    """The validation rows among labelled `rows`: the newest quarter, of each class if any."""
+    return np.equal(fold_numbers(rows.y, bool(rows.labels)), FOLDS - 1)
 
 
 def class_weights(counts: Floats, spec: Spec) -> Floats:
@@ -65,6 +76,8 @@ def predictions(model: Model, rows: Rows) -> Floats:
 
 def judge(model: Model, rows: Rows, spec: Spec) -> Candidate:
     """Score a model that was fitted elsewhere on the validation rows among `rows`."""
-    labelled = rows.labelled()
-    held = labelled.take(validation_mask(labelled))
-    return Candidate(model, row_losses(predictions(model, held), held, spec))
+    targets = Rows(rows.X[:, :0], rows.y, rows.labels)
+    held = np.flatnonzero(~np.isnan(rows.y))[validation_mask(targets.labelled())]
+    blocks = np.array_split(held, 1 + len(held) * rows.X.shape[1] // _BLOCK_CELLS)
+    predicted = np.concatenate([predictions(model, rows.take(block)) for block in blocks])
+    return Candidate(model, row_losses(predicted, targets.take(held), spec))

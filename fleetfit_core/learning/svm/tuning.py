@@ -1,32 +1,125 @@
-"""Tune and fit a node's own model."""
+"""Tune and fit a node's own model, in about a dozen settings' worth of small fits.
+
+Ridge regression searches the whole grid in closed form. The real estimator then walks from that
+setting, one parameter at a time, for as long as cross-validation improves.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
-from sklearn.linear_model import Ridge
+import sklearn
+from joblib import Parallel, delayed
+from sklearn.exceptions import ConvergenceWarning
 
 from fleetfit_core.errors import CannotFit
-from fleetfit_core.learning.model import Model, rbf
+from fleetfit_core.learning.folds import Folds, count_rows, why_unfit
+from fleetfit_core.learning.model import Model
+from fleetfit_core.learning.ridge import estimate
 from fleetfit_core.learning.rows import Rows, Spec
-from fleetfit_core.learning.survey import deviation, divisor
-from fleetfit_core.learning.validation import Candidate, judge, row_weights, validation_mask
+from fleetfit_core.learning.survey import Moments
+from fleetfit_core.learning.svm.estimators import Setting, fit_one
+from fleetfit_core.learning.validation import FOLDS, Candidate, judge, predictions
+
+_SEARCH_ROWS = 1000
+_FIT_ROWS = {"rbf": 5000, "linear": 100_000}
+_FEW_ROWS = 250  # up to here a fit takes about a millisecond: threads would only slow it
+_MOST_SETTINGS = 10
+_WORTHWHILE = 0.99  # a step must cut the loss to this share, or it is only chasing noise
+# For each parameter: the factor of one step, and its bounds.
+_STEPS = {"C": (5.0, 1e-3, 100.0), "gamma": (3.0, 1e-5, 50.0), "epsilon": (2.5, 1e-3, 1.0)}
 
 
 def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
     """The best model of its kind for `rows`, or `CannotFit` with the reason."""
-    rows = rows.labelled()
-    if len(rows) < 8:
-        raise CannotFit(f"{len(rows)} readings have a target, and a model needs 8")
-    if spec.classifies and len(np.unique(rows.y)) < 2:
-        raise CannotFit("every reading is of one class")
-    losses = judge(_fit(rows.take(~validation_mask(rows)), spec), rows, spec).losses
-    return Candidate(_fit(rows, spec), losses)
+    require_fit(rows)
+    search = Folds.of(rows, spec, _SEARCH_ROWS)
+    thinned = search.counts.sum() < count_rows(rows)[0]
+    full = Folds.of(rows, spec, _FIT_ROWS[spec.kernel]) if thinned else search
+    moments = full.moments()
+    small = len(np.unique(search.twin)) <= _FEW_ROWS
+    tested = range(FOLDS) if small else range(1, FOLDS, 2)
+
+    def fitted(folds: Folds, without: int | None, setting: Setting) -> Model:
+        # scikit-learn's configuration belongs to the thread.
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            return fit_one(*folds.merged(folds.fold != without), moments, spec, setting)
+
+    def fold_loss(fold: int, setting: Setting) -> float:
+        return held_out_loss(fitted(search, fold, setting), search, fold)
+
+    with unconverged_allowed(), Parallel(1 if small else jobs, backend="threading") as threads:
+        best = _walk(
+            _first_setting(search, moments, spec),
+            _parameters(spec),
+            lambda setting: sum(threads(delayed(fold_loss)(fold, setting) for fold in tested)),
+        )
+        model, blind = threads(delayed(fitted)(full, fold, best) for fold in (None, FOLDS - 1))
+    return Candidate(model, judge(blind, rows, spec).losses)
 
 
-def _fit(rows: Rows, spec: Spec) -> Model:
-    centre, scale = rows.X.mean(axis=0), divisor(deviation(rows.X))
-    Z = (rows.X - centre) / scale
-    d, k = Z.shape[1], len(rows.labels)
-    basis = Z[:: len(Z) // 64 + 1] if spec.kernel == "rbf" else Z[:0]
-    Y = (2 * (rows.y[:, None] == np.arange(k)) - 1.0)[:, int(k == 2) :] if k else rows.y[:, None]
-    ridge = Ridge(0.1).fit(np.hstack([Z, rbf(Z, basis, 1 / d)]), Y, row_weights(rows, spec))
-    W = np.atleast_2d(ridge.coef_).T
-    return Model(centre, scale, W[:d], basis, W[d:], np.ravel(ridge.intercept_), 1 / d, rows.labels)
+def require_fit(rows: Rows) -> None:
+    if reason := why_unfit(*count_rows(rows)):
+        raise CannotFit(reason)
+
+
+def held_out_loss(model: Model, folds: Folds, fold: int) -> float:
+    """The summed, weighted loss of `model` on one fold."""
+    held = folds.fold == fold
+    predicted = predictions(model, folds.rows.take(held))
+    return float(folds.losses(predicted, held) @ folds.weights[held])
+
+
+@contextmanager
+def unconverged_allowed() -> Iterator[None]:
+    """Iterations are capped on purpose, and validation judges whatever the solver reached."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        yield
+
+
+def _parameters(spec: Spec) -> tuple[str, ...]:
+    if spec.kernel == "linear":
+        return () if spec.model == "svr" else ("C",)  # with no tube, that SVR is the ridge model
+    return ("C", "epsilon", "gamma") if spec.model == "svr" else ("C", "gamma")
+
+
+def _first_setting(folds: Folds, moments: Moments, spec: Spec) -> Setting:
+    """The setting at which a typical row pulls on the model as hard as it does in the best ridge."""
+    ridge = estimate(folds, spec)
+    if spec.classifies:
+        return Setting(_bounded("C", 1 / ridge.penalty), ridge.gamma)
+    if spec.kernel == "linear":
+        return Setting(0.5 / ridge.penalty)
+    noise = np.sqrt(ridge.loss) / (moments.target_deviation or 1.0)
+    return Setting(
+        _bounded("C", min(noise / ridge.penalty, 20.0)),
+        ridge.gamma,
+        _bounded("epsilon", 0.6 * noise),
+    )
+
+
+def _bounded(name: str, value: float) -> float:
+    _, low, high = _STEPS[name]
+    return float(min(max(value, low), high))
+
+
+def _walk(start: Setting, names: tuple[str, ...], loss: Callable[[Setting], float]) -> Setting:
+    if not names:
+        return start
+    best, losses = start, {start: loss(start)}
+    for name in names:
+        for factor in (1 / _STEPS[name][0], _STEPS[name][0]):
+            origin = best
+            while len(losses) < _MOST_SETTINGS:
+                step = replace(best, **{name: _bounded(name, getattr(best, name) * factor)})
+                if step not in losses:
+                    losses[step] = loss(step)
+                if losses[step] >= _WORTHWHILE * losses[best]:
+                    break
+                best = step
+            if best != origin:
+                break
+    return best
