@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.lasso_problems import LAMS, PUBLIC, Problem, public
 from fleetfit_core.learning.arrays import Floats
-from fleetfit_core.learning.lasso.admm import Consensus
+from fleetfit_core.learning.lasso.admm import TOLERANCE, Consensus
 from fleetfit_core.learning.lasso.rounds import Step
 from fleetfit_core.learning.lasso.wstep import WStep
 
@@ -47,11 +47,11 @@ def textbook(problem: Problem, rho: float) -> Iterator[Floats]:
         u = ends - z
 
 
-def ours(problem: Problem) -> Iterator[Floats]:
+def ours(problem: Problem, tolerance: float = TOLERANCE) -> Iterator[Floats]:
     """Each round's W, until the run stops by itself."""
     solver = wstep(problem)
     consensus = Consensus(
-        len(problem.Xs), problem.Xs[0].shape[1], 1, problem.edges, problem.weights
+        len(problem.Xs), problem.Xs[0].shape[1], 1, problem.edges, problem.weights, tolerance
     )
     consensus.restart(problem.lam)
     while not consensus.done:
@@ -68,7 +68,8 @@ def rounds_to(goal: float, problem: Problem, run: Iterator[Floats], cap: int) ->
 
 def compare(problem: Problem) -> tuple[list[int], float]:
     """Rounds for ours, its own stop, the textbook at rho = 1 and at its best; and that best rho."""
-    goal = 1.001 * problem.objective(problem.solve())
+    # Clarabel needs minutes for UNSW-NB15. The duality gap vouches for this optimum instead.
+    goal = 1.001 * min(map(problem.objective, ours(problem, 2e-5)))
     solutions = list(ours(problem))
     plain = rounds_to(goal, problem, textbook(problem, 1.0), CAP)
     best, best_rho = plain, 1.0

@@ -6,16 +6,18 @@ lie on their kinks, one step gives the answer. Unlike pivoting, this is not slow
 rows and ties that sensors give.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from fleetfit_core.learning.arrays import Floats
+from fleetfit_core.learning.arrays import Bools, Floats
 from fleetfit_core.learning.lasso.smooth import solve_plus_identity
 
-_TOLERANCE = 1e-8  # of the duality gap, as a share of the objective
+_TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
 _NARROWING = 6.0
 _MOST_ITERATIONS = 200
-_LONGEST_STEP = 4.0
-_FEW_COLUMNS = 16  # up to here, picking out the band's rows costs more than it saves
+_LONGEST_STEP = 1.5
+_WORTH_PICKING = 4_000  # cells, below which picking out rows costs more than it saves
 
 
 def minimise_kinked(
@@ -60,7 +62,10 @@ def minimise_kinked(
         d = _newton_step(Z, bend, gradient)
         shift = np.matvec(Z, d)
         if narrowing < count:
-            length = np.where(narrow, 1.0, _line_search(raw, sigma, c, shift, gradient, d))
+            speed = sigma * shift
+            moving = ((raw - _LONGEST_STEP * speed).clip(0.0, 1.0) != new) & ~narrow
+            length = _line_search(*_only(moving, raw, speed, c * shift), gradient, d)
+            length[narrow] = 1.0
             d, shift = length * d, length * shift
         u, short = u + d, short - shift
     return solved, solved_duals
@@ -75,31 +80,36 @@ def _first_sigma(Z: Floats, c: Floats, short: Floats, away: Floats, duals: Float
     return np.asarray(2 * total / (width + 1e-5 * total))[:, None]
 
 
+def _only(mask: Bools, *arrays: Floats) -> Sequence[Floats]:
+    """Cut (nodes, rows, …) arrays down to the rows in `mask`, and others to pad, if that pays."""
+    if arrays[0].size < _WORTH_PICKING:
+        return arrays
+    nodes, rows = mask.shape
+    picked = np.argsort(~mask, axis=1, kind="stable")[:, : max(mask.sum(axis=1).max(), 1)]
+    picked = picked + rows * np.arange(nodes)[:, None]
+    return [each.reshape(mask.size, *each.shape[2:]).take(picked, axis=0) for each in arrays]
+
+
 def _newton_step(Z: Floats, bend: Floats, gradient: Floats) -> Floats:
     """−(I + Zᵀ·diag(bend)·Z)⁻¹·gradient, where few rows have any bend."""
-    p = Z.shape[2]
-    if p > _FEW_COLUMNS:
-        most = np.count_nonzero(bend, axis=1).max()
-        band = np.arange(len(Z))[:, None], np.argsort(bend == 0, axis=1, kind="stable")[:, :most]
-        Z, bend = Z[band], bend[band]
+    Z, bend = _only(bend > 0, Z, bend)
     B = Z * np.sqrt(bend)[..., None]
-    if B.shape[1] >= p:
+    if B.shape[1] >= B.shape[2]:
         return -solve_plus_identity(B.mT @ B, gradient)
     return np.asarray(
         np.vecmat(solve_plus_identity(B @ B.mT, np.matvec(B, gradient)), B) - gradient
     )
 
 
-def _line_search(
-    raw: Floats, sigma: Floats, c: Floats, shift: Floats, gradient: Floats, d: Floats
-) -> Floats:
-    """(nodes, 1) the exact best length of the step d.
+def _line_search(raw: Floats, speed: Floats, work: Floats, gradient: Floats, d: Floats) -> Floats:
+    """(nodes, 1) the exact best length of the step d, up to the longest allowed.
 
-    Along d the slope is piecewise linear: it steepens while a row is crossing the band.
+    Along d, a row's dual is raw − length·speed cut to [0, 1], and each unit that it falls adds
+    `work` to the slope. So the slope is piecewise linear.
     """
-    speed = sigma * shift + 1e-100
-    change = c * shift * np.abs(speed)
-    when = np.concatenate([(raw - 1) / speed, raw / speed], axis=1).clip(0.0, _LONGEST_STEP)
+    speed = speed + 1e-100
+    change = work * np.abs(speed)
+    when = np.maximum(np.concatenate([(raw - 1) / speed, raw / speed], axis=1), 0.0)
     order = when.argsort(axis=1)
     first = np.arange(0, when.size, when.shape[1])[:, None]
     order += first
@@ -108,4 +118,4 @@ def _line_search(
     rate = np.maximum(change.cumsum(axis=1), 0.0) + np.vecdot(d, d)[:, None]
     offset = (change * when).cumsum(axis=1) - np.vecdot(gradient, d)[:, None]
     last = first + (rate[:, 1:] * when[:, 1:] < offset[:, 1:]).sum(axis=1, keepdims=True)
-    return np.asarray(offset.take(last) / (rate.take(last) + 1e-300)).clip(0.0, _LONGEST_STEP)
+    return np.minimum(offset.take(last) / (rate.take(last) + 1e-300), _LONGEST_STEP)

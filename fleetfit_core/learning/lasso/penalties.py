@@ -15,6 +15,7 @@ _FULL_PULL = 10.0  # lam times a node's degree, below which its penalty softens
 _LOOSE = 1e-3  # the penalty of a node that nothing pulls, which so reaches its own optimum at once
 _LEVEL = 0.01  # of the fleet's curvature in the intercept, for nodes that have none of their own
 _TRUSTED = 1e-3  # the share of the curvature that a lower bound may rely on
+_EAGERNESS = 0.25
 _MOST_CHANGE = 5.0  # of rho in one round
 _SETTLING = 30  # rounds after which rho changes half as readily
 
@@ -63,7 +64,9 @@ class Penalties:
             return np.asarray(own + typical + 1e-15)
 
         ratio = steadied(primal[heard]) / steadied(dual[heard])
-        change = (ratio ** (0.25 / (1 + rounds / _SETTLING))).clip(1 / _MOST_CHANGE, _MOST_CHANGE)
+        change = (ratio ** (_EAGERNESS / (1 + rounds / _SETTLING))).clip(
+            1 / _MOST_CHANGE, _MOST_CHANGE
+        )
         self._gain[heard] = (self._gain[heard] * change).clip(1e-8, 1e8)
 
     def update(self, lam: float) -> None:

@@ -136,4 +136,4 @@ class _Block:
         pairs = zip(self._scores(w), self._Y, strict=True)
         bend = np.mean([self._loss.bend(s, y, self._weights) for s, y in pairs], axis=0)
         rows = self._X * np.sqrt(self._weights * bend)[..., None]
-        return rows.mT @ rows
+        return np.asarray(rows.mT @ rows)
