@@ -113,6 +113,8 @@ class Assignment:
         elif self.task.target and not self.window.labelled:
             kind = "label" if self.task.spec.classifies else "number"
             found.append(f"its readings have no {kind} for the target {self.task.target!r}")
+        elif self.window.classes == 1 and not self.models.current:
+            found.append("its readings show only one class so far")
         if self.window.too_many_classes:
             found.append(f"the target has more than {limits.CLASSES} classes")
         return found

@@ -47,6 +47,10 @@ class Window:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def classes(self) -> int:
+        return len(self._codes)
+
     def add(self, readings: Iterable[Numbered]) -> list[Row]:
         """Take in readings, and return those that have every feature."""
         rows = []

@@ -19,7 +19,7 @@ from fleetfit_core.protocol.codec import decode
 from fleetfit_core.protocol.work import Request
 from tests.brokers import Subscriber
 from tests.memory import line
-from tests.processes import wait_for
+from tests.processes import fleetfit, wait_for
 from tests.system.deployment import Deployment
 
 QUICK = """
@@ -162,13 +162,13 @@ def test_a_clock_stepped_days_either_way_changes_nothing(fleet, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(STEPPED_CLOCK.format(clock=str(clock)))
     env = os.environ | {"PYTHONPATH": str(tmp_path)}
     fleet.agent("a", line(300), env=env)
-    fleet.coordinator(QUICK.format(strategy="local"), env=env)
+    coordinator = fleet.coordinator(QUICK.format(strategy="local"), env=env)
     fleet.settle()
     before = predicts_well(fleet, "a")
     for turn, days in enumerate((9, -5), start=1):
         (tmp_path / "next").write_text(str(days))
         (tmp_path / "next").replace(clock)
-        fleet.append("a", line(300 * 5**turn, seed=turn))  # enough to ask for a new model
+        assert fleetfit("retrain", "--config", coordinator.config).returncode == 0
         fleet.wait(lambda view, cycles=turn: view.cycles > cycles and not view.busy, "a cycle")
         assert (predicts_well(fleet, "a")["time"] - before["time"]) / 86_400 == pytest.approx(
             days, abs=0.1
