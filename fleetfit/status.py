@@ -137,7 +137,7 @@ def _node(task: Task, detail: NodeDetail) -> Iterator[RenderableType]:
     ):
         if lines:
             yield Text(f"\n{heading}", "bold")
-            yield from (_line(f"  {line}") for line in lines[-_RECENT:])
+            yield from (_line(f"- {line}") for line in lines[-_RECENT:])
 
 
 def _table(words: Sequence[str], figures: Sequence[str]) -> Table:

@@ -18,8 +18,10 @@ function alternatives(fleet) {
   }
   if (costs.train?.answers) {
     const saved = (spared(fleet) * costs.train.node_cpu) / costs.train.answers;
-    const how = `an estimate: the mean training, for ${count(spared(fleet), "node")}`;
-    return [[["Training avoided", saved, null], upload], `Training avoided is ${how}. ${rate}`];
+    const how =
+      `Training avoided is the mean training times ${count(spared(fleet), "node")}: ` +
+      "an estimate, and high if donors have the most readings.";
+    return [[["Training avoided", saved, null], upload], `${how} ${rate}`];
   }
   return [[upload], rate];
 }
@@ -94,23 +96,32 @@ function pathCard({ path, lam, C, running }, task) {
   const chosen = running ? null : tried.findLast((point) => point.lam === lam && point.C === C);
   const about = (point) =>
     `λ = ${figure(point.lam)}${point.C == null ? "" : `, C = ${figure(point.C)}`}`;
-  const dot = (at, ...tip) => svg("circle", { class: "dot first", r: 3.5, ...at }, tip);
+  // The search moves C as well, and only points that share a C lie on one path.
+  const paths = Map.groupBy(tried.toSorted((a, b) => a.lam - b.lam), (point) => point.C);
+  const dot = (onPath, at, ...tip) =>
+    svg("circle", { class: onPath ? "dot first" : "dot hollow", r: 3.5, ...at }, tip);
   const ring = (at) => svg("circle", { class: "line", r: 7.5, ...at });
   const draw = (width) =>
     plot({ width, height: 230, label: "λ path", xTitle: "λ", ...axes }, (x, y) => [
-      polyline("first faint", tried.map((point) => [x(point.lam), y(point.score)])),
+      [...paths].map(([its, points]) =>
+        polyline(its === C ? "first" : "other", points.map((p) => [x(p.lam), y(p.score)])),
+      ),
       tried.map((point) => {
         const tip = `${about(point)}: ${figure(point.score)} after ${count(point.rounds, "round")}`;
-        return dot({ cx: x(point.lam), cy: y(point.score) }, svg("title", {}, tip));
+        return dot(point.C === C, { cx: x(point.lam), cy: y(point.score) }, svg("title", {}, tip));
       }),
       chosen && ring({ cx: x(chosen.lam), cy: y(chosen.score) }),
     ]);
   return card(
     "",
     "λ path",
-    `Mean validation ${loss}. A larger λ shares more.`,
+    `The nodes' mean ${loss}. A larger λ shares more.`,
     drawing("path", draw),
-    legend([[icon(dot()), "tried"], ...(chosen ? [[icon(ring()), `chosen: ${about(chosen)}`]] : [])]),
+    legend([
+      paths.has(C) && [icon(dot(true)), C == null ? "tried" : `C = ${figure(C)}`],
+      tried.some((point) => point.C !== C) && [icon(dot(false)), "another C"],
+      chosen && [icon(ring()), `chosen: λ = ${figure(lam)}`],
+    ]),
   );
 }
 

@@ -89,7 +89,8 @@ function choose(choice, value) {
   if (choice === "condition" && choices.condition === value) value = null;
   if (choice !== "map") choices.page = 0;
   choices[choice] = choice === "page" ? Number(value) : value;
-  render();
+  if (choice === "map" || choice === "condition") render();
+  else patch(document.querySelector(".nodes"), tableCard(fleet, choices)); // a large map is slow
   if (choice === "condition" || choice === "page") document.querySelector(".nodes").scrollIntoView();
 }
 

@@ -3,7 +3,8 @@
 
 const LETTER = 6.3; // pixels, about
 const TALLEST = 560; // pixels
-const PULL = 0.75; // of a node towards the middle of its cluster, or of its donor's recipients
+const ASPECT = 1.8; // width to height, about
+const FAITH = 0.15; // the weight of a node's own point, against the place set aside for its group
 
 /** The lasso clusters that join several nodes, as lists of nodes by cluster number. */
 function clustersOf(nodes) {
@@ -11,28 +12,53 @@ function clustersOf(nodes) {
   return new Map([...all].filter(([, members]) => members.length > 1));
 }
 
-/** Where each node wants to be, in the unit square: the largest groups and their donors first. */
+/** Halve `box` again and again, until each group has a part that suits its size and its place. */
+function shareOut(groups, box) {
+  if (groups.length === 1) return [[groups[0], box.map(([from, to]) => (from + to) / 2)]];
+  const [across, down] = box.map(([from, to]) => to - from);
+  const axis = ASPECT * across >= down ? 0 : 1;
+  const sorted = groups.toSorted((a, b) => a.middle[axis] - b.middle[axis]);
+  const total = sum(sorted.map((group) => group.members.length));
+  let [cut, before] = [1, sorted[0].members.length];
+  while (cut < sorted.length - 1 && before + sorted[cut].members.length / 2 < total / 2) {
+    before += sorted[cut++].members.length;
+  }
+  const [from, to] = box[axis];
+  const border = from + ((to - from) * before) / total;
+  return [
+    ...shareOut(sorted.slice(0, cut), box.with(axis, [from, border])),
+    ...shareOut(sorted.slice(cut), box.with(axis, [border, to])),
+  ];
+}
+
+/**
+ * Where each node wants to be, in the unit square. A group is a cluster, or a donor and its
+ * recipients. The largest group chooses first, and in a group the donor does.
+ */
 function wishesBySimilarity(fleet) {
   const { names = [], points = [] } = fleet.similarity ?? {};
   const known = new Map(names.map((name, i) => [name, points[i]]));
   const point = (node) => known.get(node.name) ?? (names.length ? [1, 1] : [0.5, 0.5]);
   const clusters = clustersOf(fleet.nodes);
-  const groups = Map.groupBy(fleet.nodes, (node) =>
+  const grouped = Map.groupBy(fleet.nodes, (node) =>
     clusters.has(node.cluster) ? node.cluster : (node.lastDonor ?? node.name),
   );
-  return [...groups.values()]
-    .sort((a, b) => b.length - a.length)
-    .flatMap((members) => {
-      const middle = [0, 1].map((axis) => sum(members.map((n) => point(n)[axis])) / members.length);
-      const donors = new Set(members.map((node) => node.lastDonor));
-      const isDonor = (node) => donors.has(node.name);
-      return members
-        .toSorted((a, b) => isDonor(b) - isDonor(a))
-        .map((node) => {
-          const pull = isDonor(node) && donors.size <= 2 ? 1 : PULL;
-          return [node.name, ...point(node).map((v, axis) => v + pull * (middle[axis] - v))];
-        });
-    });
+  const groups = [...grouped.values()].map((members) => ({
+    members,
+    middle: [0, 1].map((axis) => sum(members.map((node) => point(node)[axis])) / members.length),
+  }));
+  const recipients = Map.groupBy(fleet.nodes, (node) => node.lastDonor);
+  const lent = (node) => recipients.get(node.name)?.length ?? 0;
+  return shareOut(groups, [[0, 1], [0, 1]])
+    .sort(([a], [b]) => b.members.length - a.members.length)
+    .flatMap(([{ members, middle }, part]) =>
+      members
+        .toSorted((a, b) => lent(b) - lent(a))
+        .map((node, rank) => {
+          const own = rank === 0 ? middle : point(node);
+          return [node.name, ...own.map((v, axis) => part[axis] + FAITH * (v - part[axis]))];
+        }),
+    );
 }
 
 function wishesByPosition(fleet) {
@@ -40,20 +66,21 @@ function wishesByPosition(fleet) {
   const [north, east] = [0, 1].map((axis) => {
     const values = placed.map((node) => node.position[axis]);
     const [low, high] = [Math.min(...values), Math.max(...values)];
-    return (position) => (high > low ? (position[axis] - low) / (high - low) : 0.5);
+    return (position) => (high > low ? 0.1 + (0.8 * (position[axis] - low)) / (high - low) : 0.5);
   });
   return placed.map(({ name, position }) => [name, east(position), 1 - north(position)]);
 }
 
 /** Cells with room for names if the fleet fits that way, and else as large as will fit. */
 function gridFor(names, width) {
-  const letters = clamp(Math.max(...names.map((name) => name.length)), 7, 14);
-  const columns = Math.floor(width / (letters * LETTER + 14) - 0.5);
+  const letters = clamp(Math.max(...names.map((name) => name.length)), 4, 14);
+  const few = Math.ceil(Math.sqrt(4 * names.length)) + 2; // a small fleet gets wide cells
+  const columns = Math.min(Math.floor(width / (letters * LETTER + 14) - 0.5), few);
   const rowsAt = (slack) => Math.ceil((slack * names.length) / columns);
   if (rowsAt(1.25) * 54 <= TALLEST) {
-    const rows = clamp(rowsAt(2), width > 500 ? 5 : 3, Math.floor(TALLEST / 54));
-    const dy = rows > 6 ? 54 : 66;
-    return { columns, rows, dx: width / (columns + 0.5), dy, radius: 9, letters };
+    const rows = clamp(rowsAt(2.4), width > 500 ? 5 : 3, Math.floor(TALLEST / 54));
+    const dy = rows > 6 ? 54 : 68;
+    return { columns, rows, dx: width / (columns + 0.5), dy, radius: rows > 6 ? 9 : 10, letters };
   }
   const dx = Math.min(Math.sqrt((width * Math.min(width, 440)) / (1.7 * names.length)), 40);
   const across = Math.floor(width / dx - 0.5);
@@ -68,21 +95,29 @@ const settle = remembering((wishes, width) => {
     const row = Math.floor(i / columns);
     return [(i % columns) + 0.5 + (row % 2) / 2, row + 0.5];
   });
-  const inset = (share, cells) => cells * (0.14 + 0.72 * share);
-  const top = 22; // room for a cluster's name
-  const at = new Map();
-  for (const [name, u, v] of wishes) {
-    const [x, y] = [inset(u, columns + 0.5), inset(v, rows)];
+  const cells = wishes.map(([, u, v]) => {
+    const [x, y] = [u * (columns + 0.5), v * rows];
     let [best, least] = [0, Infinity];
     free.forEach((cell, i) => {
       const distance = (cell[0] - x) ** 2 + 0.8 * (cell[1] - y) ** 2;
       if (distance < least) [best, least] = [i, distance];
     });
-    const [[column, row]] = free.splice(best, 1);
-    at.set(name, [+(column * dx).toFixed(1), +(top + row * dy).toFixed(1)]);
-  }
-  return { ...grid, at, height: Math.ceil(top + rows * dy + 8) };
+    return free.splice(best, 1)[0];
+  });
+  const used = cells.map(([, row]) => row);
+  const top = 18 + dy * (0.5 - Math.min(...used)); // with room for a cluster's name
+  const pixels = ([column, row]) => [column * dx, top + row * dy].map((v) => +v.toFixed(1));
+  const at = new Map(wishes.map(([name], i) => [name, pixels(cells[i])]));
+  return { ...grid, at, height: Math.ceil(top + dy * (Math.max(...used) + 0.5) + 8) };
 });
+
+const outlined = (d, thickness, number) =>
+  svg(
+    "g",
+    { class: `region tint${number % 6}` },
+    svg("path", { d, "stroke-width": thickness + 2 }),
+    svg("path", { d, "stroke-width": thickness }),
+  );
 
 /** A patch under each of a cluster's nodes, joined to the patches beside it. */
 function region(number, members, { at, dx, dy, letters }) {
@@ -97,10 +132,10 @@ function region(number, members, { at, dx, dy, letters }) {
     return `M${(x - reach).toFixed(1)} ${y}h${(2 * reach).toFixed(1)}${joins.join("")}`;
   });
   const [x, y] = cells.reduce((a, b) => (b[1] < a[1] ? b : a));
-  const thickness = letters ? dy - 5 : dy;
+  const thickness = letters ? dy - 4 : 1.15 * dy;
   const name = svg("text", { x: Math.max(x, 32), y: y - thickness / 2 + 1 }, `cluster ${number}`);
   return [
-    svg("path", { class: `region tint${number % 6}`, d: strokes.join(""), "stroke-width": thickness }),
+    outlined(strokes.join(""), thickness, number),
     letters || members.length >= 12 ? name : null,
   ];
 }
@@ -141,6 +176,7 @@ function drawMap(fleet, byPosition, width) {
   const nodes = fleet.nodes.filter((node) => at.has(node.name));
   const regions = [...clustersOf(nodes)].map(([number, members]) => region(number, members, layout));
   const recipients = nodes.filter((node) => at.has(node.lastDonor) && node.lastDonor !== node.name);
+  const signsOnTop = nodes.toSorted((a, b) => a.conditions.length - b.conditions.length);
   const head = svg(
     "marker",
     { id: "head", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 5, markerHeight: 5, orient: "auto" },
@@ -162,7 +198,7 @@ function drawMap(fleet, byPosition, width) {
         ),
       ),
     ),
-    svg("g", {}, nodes.map((node) => mark(fleet, node, layout))),
+    svg("g", {}, signsOnTop.map((node) => mark(fleet, node, layout))),
     svg("g", { class: "regions" }, regions.map(([, name]) => name)),
   );
 }
@@ -177,8 +213,7 @@ function mapCard(fleet, choices) {
     keys.push([arrowKey("arrow past"), "reused first, then improved by lasso"]);
   }
   if (clustersOf(fleet.nodes).size) {
-    const patch = svg("path", { class: "region tint0", d: "M-2 0h4", "stroke-width": 14 });
-    keys.push([icon(patch), "lasso cluster"]);
+    keys.push([icon(outlined("M-2 0h4", 12, 0)), "lasso cluster"]);
   }
   const choose = (value) =>
     html(

@@ -70,7 +70,7 @@ function predictionCard(fleet, { predictions }) {
     title,
     `The last ${count(predictions.length, fleet.report ? "held-out row" : "prediction")}.`,
     drawing("predictions", (width) => predictionChart(predictions, task, width)),
-    legend(keys.filter(Boolean)),
+    legend(keys),
   );
 }
 
@@ -129,7 +129,7 @@ function nodeTiles(fleet, node) {
   const { task } = fleet.view;
   const score = measure(task);
   const held = node.scores;
-  const lost = `${whole(node.dropped + node.missed)} outputs lost, ${whole(node.refused)} messages refused`;
+  const lost = `${count(node.dropped + node.missed, "output")} lost`;
   const taken = node.model && !held ? `taken ${age(node.model_age)} ago` : node.model;
   const checked = node.verified === false ? "no target values to check it on" : "on its own readings";
   const alone = held?.alone != null && `training alone: ${score.show(held.alone)}`;

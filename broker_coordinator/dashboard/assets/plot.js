@@ -7,7 +7,7 @@ function linearAxis(values, wholeNumbers = false) {
     const margin = wholeNumbers ? 1 : Math.abs(high) / 10 || 1;
     [low, high] = [low - margin, high + margin];
   }
-  const rough = Math.max((high - low) / 5, wholeNumbers ? 1 : 0);
+  const rough = Math.max((high - low) / 6.5, wholeNumbers ? 1 : 0);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
   const first = Math.ceil(low / step);
