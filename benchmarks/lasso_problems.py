@@ -1,5 +1,6 @@
 """Network-lasso problems, with an objective and an optimum that owe nothing to the solver."""
 
+import argparse
 import warnings
 from dataclasses import dataclass
 
@@ -61,6 +62,14 @@ class Problem:
         loss = cp.sum(losses(self.loss, scores, np.concatenate(self.ys), self.epsilon))
         apart = cp.norm(W[self.edges[:, 0]] - W[self.edges[:, 1]], axis=1)
         return cp.sum_squares(W[:, :-1]) / 2 + self.C * loss + self.lam * self.weights @ apart
+
+
+def options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--sets", nargs="+", choices=PUBLIC, default=PUBLIC)
+    parser.add_argument("--lams", nargs="+", type=float, default=LAMS)
+    return parser.parse_args()
 
 
 def public(name: str, seed: int) -> Problem:

@@ -1,16 +1,15 @@
 """Rounds to within 0.1% of the optimum from a cold start, beside textbook ADMM.
 
-python -m benchmarks.lasso_rounds [SEED] [SET ...]
+python -m benchmarks.lasso_rounds [--seed N] [--sets SET ...] [--lams LAM ...]
 """
 
 import itertools
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.lasso_problems import LAMS, PUBLIC, Problem, public
+from benchmarks.lasso_problems import Problem, options, public
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.lasso.admm import TOLERANCE, Consensus
 from fleetfit_core.learning.lasso.rounds import Step
@@ -81,11 +80,11 @@ def compare(problem: Problem) -> tuple[list[int], float]:
 
 
 def main() -> None:
-    seed = int(sys.argv[1]) if sys.argv[1:] else 0
+    chosen = options()
     print("set | lam | ours | ours, to its own stop | textbook, rho = 1 | textbook, best rho")
-    for name in sys.argv[2:] or PUBLIC:
-        problem, totals = public(name, seed), np.zeros(4, dtype=int)
-        for lam in LAMS:
+    for name in chosen.sets:
+        problem, totals = public(name, chosen.seed), np.zeros(4, dtype=int)
+        for lam in chosen.lams:
             counts, rho = compare(replace(problem, lam=lam))
             totals += counts
             print(name, lam, *counts[:3], f"{counts[3]} at {rho:g}", sep=" | ", flush=True)

@@ -1,23 +1,22 @@
 """CPU time of `NetworkLasso.fit`, beside CVXPY with Clarabel on the pooled problem.
 
-python -m benchmarks.lasso_speed [SEED] [SET ...]
+python -m benchmarks.lasso_speed [--seed N] [--sets SET ...] [--lams LAM ...]
 """
 
-import sys
 from dataclasses import replace
 from time import process_time
 
 import numpy as np
 
-from benchmarks.lasso_problems import LAMS, PUBLIC, public
+from benchmarks.lasso_problems import options, public
 
 
 def main() -> None:
-    seed = int(sys.argv[1]) if sys.argv[1:] else 0
+    chosen = options()
     print("set | lam | ours, s | Clarabel to 0.1%, s | ratio | our objective over Clarabel's")
-    for name in sys.argv[2:] or PUBLIC:
-        fleet, totals = public(name, seed), np.zeros(2)
-        for lam in LAMS:
+    for name in chosen.sets:
+        fleet, totals = public(name, chosen.seed), np.zeros(2)
+        for lam in chosen.lams:
             problem = replace(fleet, lam=lam)
             began = process_time()
             _, W = problem.fit()

@@ -162,16 +162,16 @@ class Consensus:
     def _accept(self, node: int, answer: Answer) -> bool:
         if answer.round != self._number or answer.w.shape != self._w.shape[1:]:
             return False
-        arrays = [answer.w, answer.gradient]
-        if answer.curvature is not None:
-            arrays.append(answer.curvature)
-        if max(answer.cost, answer.cost_at_z, *(np.abs(each).max() for each in arrays)) > _ABSURD:
+        squares = [np.vdot(each, each) for each in (answer.w[:-1], answer.w, answer.gradient)]
+        if max(answer.cost, answer.cost_at_z, *squares) > _ABSURD:
             return False
-        if np.vdot(answer.w[:-1], answer.w[:-1]) > 2.001 * answer.cost + 1e-12:
+        if squares[0] > 2.001 * answer.cost + 1e-12:
             return False  # a cost includes ½‖w‖²
         if answer.curvature is None:
             return bool(self._penalties.known[node])
-        return self._penalties.describe(node, answer.w, answer.curvature)
+        return np.abs(answer.curvature).max() <= _ABSURD and self._penalties.describe(
+            node, answer.w, answer.curvature
+        )
 
     def _measure(self, fresh: Bools, cost_at_z: Floats) -> tuple[Floats, Floats]:
         """Set the solution and the residuals. Gives each node's part in both, as (nodes,)."""

@@ -42,10 +42,10 @@ def minimise_kinked(
         loss = np.vecdot(c, np.maximum(short, 0.0))
         unsolved, rounding = 0.5 * np.vecdot(gradient, gradient), loss - np.vecdot(forces, short)
         busy = unsolved + rounding > _TOLERANCE * (loss + 0.5 * np.vecdot(away, away)) + floor
-        narrow = (unsolved < rounding)[:, None]
+        narrow = (busy & (unsolved < 4 * rounding))[:, None]
         if (count := np.count_nonzero(busy)) == 0:
             break
-        if count < len(busy):
+        if count < 0.8 * len(busy):  # copying the rows costs more than a few idle nodes do
             state = left, Z, c, v, u, duals, short, sigma, floor, raw, new, gradient, narrow
             left, Z, c, v, u, duals, short, sigma, floor, raw, new, gradient, narrow = (
                 each[busy] for each in state
@@ -61,7 +61,7 @@ def minimise_kinked(
             gradient -= np.vecmat(bend * short * narrow, Z)
         d = _newton_step(Z, bend, gradient)
         shift = np.matvec(Z, d)
-        if narrowing < count:
+        if narrowing < len(u):
             speed = sigma * shift
             moving = ((raw - _LONGEST_STEP * speed).clip(0.0, 1.0) != new) & ~narrow
             length = _line_search(*_only(moving, raw, speed, c * shift), gradient, d)

@@ -14,8 +14,8 @@ _RHO = 0.3  # a blurred kink overstates the curvature, and too stiff is worse th
 _FULL_PULL = 10.0  # lam times a node's degree, below which its penalty softens
 _LOOSE = 1e-3  # the penalty of a node that nothing pulls, which so reaches its own optimum at once
 _LEVEL = 0.01  # of the fleet's curvature in the intercept, for nodes that have none of their own
-_TRUSTED = 1e-3  # the share of the curvature that a lower bound may rely on
-_EAGERNESS = 0.25
+_TRUSTED = 3e-3  # the share of the curvature that a lower bound may rely on
+_EAGERNESS = 0.35  # the power of the residuals' ratio by which rho changes
 _MOST_CHANGE = 5.0  # of rho in one round
 _SETTLING = 30  # rounds after which rho changes half as readily
 

@@ -40,11 +40,13 @@ class GraphProx:
             shape=(len(edges), nodes),
         )
         self._gather = self._difference.T.tocsr()
+        self._touching = abs(self._gather)
         self.z: Floats = np.zeros(shape)
         self.dual: Floats = np.zeros(shape)
         self.labels: Ints = np.arange(nodes)
         self._forces: Floats = np.zeros((len(edges), p * k))
         self._stretch: Floats = np.zeros(len(edges))  # ‖z_j − z_k‖ / (lam·a), and 0 if fused
+        self._slack = np.zeros(len(edges), dtype=np.bool_)  # the edges behind `labels`
         self._balance = 0.5  # of the edges' steps against the nodes'
 
     def lengths(self, z: Floats) -> float:
@@ -58,6 +60,7 @@ class GraphProx:
         if not lam or not len(self._edges):
             self.z, self.dual = np.linalg.solve(M, pull).astype(np.float64), np.zeros(pull.shape)
             self._forces, self.labels = np.zeros(self._forces.shape), np.arange(nodes)
+            self._slack = np.zeros_like(self._slack)
             return
         # An SVD of the factor keeps small eigenvalues that a direct decomposition would lose.
         axes, scales, _ = np.linalg.svd(np.linalg.cholesky(mean_metric(M)))
@@ -103,7 +106,7 @@ class GraphProx:
         while True:
             # Step sizes change ever more seldom, so that the method still converges.
             sigma = 1 / (1 / (self._balance * softer_end) + self._stretch[:, None] * squares)
-            tau, give = 2 * (abs(self._gather) @ sigma), sigma * squares
+            tau, give = 2 * (self._touching @ sigma), sigma * squares
             solver = np.linalg.inv(M + tau[:, :: z.shape[1] // p, None] * np.eye(p))
             z_before, forces_before = z, forces
             for _ in range(max(2, spent // _CHECK_EVERY)):
@@ -147,13 +150,14 @@ class GraphProx:
 
     def _fuse(self, z: Floats, sizes: Floats) -> Floats:
         """Label the clusters that slack edges join, and give each its mean of z."""
-        j, k = self._edges[self._stretch == 0].T
-        joined = sparse.csr_array((np.ones(len(j)), (j, k)), shape=(len(z), len(z)))
-        count, labels = connected_components(joined, directed=False)
-        self.labels = labels.astype(np.intp)
-        means = np.zeros((count, z.shape[1]))
+        if ((slack := self._stretch == 0) != self._slack).any():
+            j, k = self._edges[slack].T
+            joined = sparse.csr_array((np.ones(len(j)), (j, k)), shape=(len(z), len(z)))
+            self.labels = connected_components(joined, directed=False)[1].astype(np.intp)
+            self._slack = slack
+        labels, means = self.labels, np.zeros(z.shape)
         np.add.at(means, labels, z * (sizes / np.bincount(labels, sizes)[labels])[:, None])
-        return means[self.labels]
+        return means[labels]
 
 
 def _times(matrices: Floats, x: Floats) -> Floats:
