@@ -11,7 +11,7 @@ LOOPBACK = ("localhost", "127.0.0.1")
 
 SOURCES = """\
 # The node's sensors. This is a DHT11, DHT22 or BME280 behind its kernel driver;
-# docs/sources.md has the other kinds.
+# docs/sensors.md has the other kinds.
 [[sources]]
 kind = "iio"
 """

@@ -2,6 +2,8 @@
 
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -162,26 +164,33 @@ def test_a_state_folder_that_cannot_be_made(gateway):
     assert "cannot write in" in failure(node)
 
 
+@contextmanager
+def reporting(plug):
+    done = threading.Event()
+
+    def report():
+        while not done.wait(0.05):
+            assert plug.publish("tele/x", b'{"temperature": 21.5}')
+
+    with ThreadPoolExecutor(1) as thread:
+        sender = thread.submit(report)
+        try:
+            yield
+        finally:
+            done.set()
+    sender.result()
+
+
 def test_an_mqtt_sensor_is_heard_only_once_its_topic_is_granted(gateway):
     (gateway.folder / "sources.toml").write_text('[[sources]]\nkind = "mqtt"\ntopic = "tele/x"\n')
     config = gateway.enroll("a") / "agent.toml"
     gateway.enroll("plug", "--role", "device", "--write", "tele/x")
-    plug, done = gateway.start().visit("plug"), threading.Event()
-
-    def report():
-        while not done.wait(0.05):
-            plug.publish("tele/x", b'{"temperature": 21.5}')
-
-    sender = threading.Thread(target=report)
-    sender.start()
-    try:
+    with reporting(gateway.start().visit("plug")):
         assert "fleetfit enroll --read" in check(config, timeout=1)
-        gateway.command("enroll", "a", "--read", "tele/x")
-        gateway.reload()
+    gateway.command("enroll", "a", "--read", "tele/x")
+    gateway.reload()
+    with reporting(gateway.visit("plug")):
         assert "ok    tele/x: temperature = 21.5" in check(config)
-    finally:
-        done.set()
-        sender.join()
 
 
 def test_a_users_own_broker_with_a_bare_openssl_ca_and_a_password(gateway):
