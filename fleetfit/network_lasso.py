@@ -151,13 +151,17 @@ class NetworkLasso:
         # Start where a node's edges pull about as hard as the noise in its own rows does.
         strain = np.mean([answer.strain for answer in wstep.answer(consensus.steps())])
         spread = np.median([np.sqrt(len(r) * (r.X.var(axis=0).sum() + 1)) for r in kept if len(r)])
-        path = Path(float(self.C * (strain + 1e-12) * spread / degree), 3.0, most=12)
-        while path.value is not None:
-            self._run(consensus, wstep, path.value)
-            losses = np.array(list(map(self._validate, consensus.solution, held)))
-            if path.record(losses, consensus.fused):
-                best = deepcopy(consensus)
-        return path.best, best
+        lam = float(self.C * (strain + 1e-12) * spread / degree)
+        # The best value often lies just short of where unlike nodes fuse, so a fine walk follows.
+        for factor, most in ((3.0, 12), (1.25, 4)):
+            path, consensus = Path(lam, factor, most), best
+            while path.value is not None:
+                self._run(consensus, wstep, path.value)
+                losses = np.array(list(map(self._validate, consensus.solution, held)))
+                if path.record(losses, consensus.fused):
+                    best = deepcopy(consensus)
+            lam = path.best
+        return lam, best
 
     def _validate(self, w: Floats, rows: Rows) -> float:
         """A node's RMSE or error rate, or NaN if it has no rows to tell by."""

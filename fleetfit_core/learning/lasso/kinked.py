@@ -6,8 +6,6 @@ lie on their kinks, one step gives the answer. Unlike pivoting, this is not slow
 rows and ties that sensors give.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fleetfit_core.learning.arrays import Bools, Floats
@@ -17,7 +15,6 @@ _TOLERANCE = 1e-7  # of the duality gap, as a share of the objective
 _NARROWING = 6.0
 _MOST_ITERATIONS = 200
 _LONGEST_STEP = 1.5
-_WORTH_PICKING = 4_000  # cells, below which picking out rows costs more than it saves
 
 
 def minimise_kinked(
@@ -36,7 +33,6 @@ def minimise_kinked(
         new = raw.clip(0.0, 1.0)
         forces, away = c * new, u - v
         gradient = away - np.vecmat(forces, Z)
-        solved[left], solved_duals[left] = u, new
 
         # The duality gap has one part that Newton steps close, and one that narrowing closes.
         loss = np.vecdot(c, np.maximum(short, 0.0))
@@ -46,6 +42,7 @@ def minimise_kinked(
         if (count := np.count_nonzero(busy)) == 0:
             break
         if count < 0.8 * len(busy):  # copying the rows costs more than a few idle nodes do
+            solved[left], solved_duals[left] = u, new
             state = left, Z, c, v, u, duals, short, sigma, floor, raw, new, gradient, narrow
             left, Z, c, v, u, duals, short, sigma, floor, raw, new, gradient, narrow = (
                 each[busy] for each in state
@@ -55,11 +52,13 @@ def minimise_kinked(
         if narrowing:
             duals = np.where(narrow, new, duals)
             sigma = np.where(narrow, _NARROWING * sigma, sigma)
-        bend = c * (raw == new) * sigma
+        band = raw == new
+        Z_band, c_band, short_band = _only(band, Z, c * band, short)
+        bend = c_band * sigma
         if narrowing:
             # The band keeps its rows for one full step. Otherwise narrowing would throw them out.
-            gradient -= np.vecmat(bend * short * narrow, Z)
-        d = _newton_step(Z, bend, gradient)
+            gradient -= np.vecmat(bend * short_band * narrow, Z_band)
+        d = _newton_step(Z_band, bend, gradient)
         shift = np.matvec(Z, d)
         if narrowing < len(u):
             speed = sigma * shift
@@ -68,6 +67,7 @@ def minimise_kinked(
             length[narrow] = 1.0
             d, shift = length * d, length * shift
         u, short = u + d, short - shift
+    solved[left], solved_duals[left] = u, new
     return solved, solved_duals
 
 
@@ -80,22 +80,24 @@ def _first_sigma(Z: Floats, c: Floats, short: Floats, away: Floats, duals: Float
     return np.asarray(2 * total / (width + 1e-5 * total))[:, None]
 
 
-def _only(mask: Bools, *arrays: Floats) -> Sequence[Floats]:
-    """Cut (nodes, rows, …) arrays down to the rows in `mask`, and others to pad, if that pays."""
-    if arrays[0].size < _WORTH_PICKING:
-        return arrays
+def _only(mask: Bools, *arrays: Floats) -> list[Floats]:
+    """Cut (nodes, rows, …) arrays down to the rows in `mask`, padded with other rows."""
     nodes, rows = mask.shape
-    picked = np.argsort(~mask, axis=1, kind="stable")[:, : max(mask.sum(axis=1).max(), 1)]
+    mask[:, 0] = True  # so that something is left
+    if nodes == 1:
+        picked = mask.nonzero()[1]
+        return [each.take(picked, axis=1) for each in arrays]
+    picked = np.argsort(~mask, axis=1, kind="stable")[:, : mask.sum(axis=1).max()]
     picked = picked + rows * np.arange(nodes)[:, None]
     return [each.reshape(mask.size, *each.shape[2:]).take(picked, axis=0) for each in arrays]
 
 
 def _newton_step(Z: Floats, bend: Floats, gradient: Floats) -> Floats:
-    """−(I + Zᵀ·diag(bend)·Z)⁻¹·gradient, where few rows have any bend."""
-    Z, bend = _only(bend > 0, Z, bend)
+    """−(I + Zᵀ·diag(bend)·Z)⁻¹·gradient."""
     B = Z * np.sqrt(bend)[..., None]
-    if B.shape[1] >= B.shape[2]:
+    if B.shape[1] + 12 >= B.shape[2]:
         return -solve_plus_identity(B.mT @ B, gradient)
+    # Woodbury's identity gives a much smaller system.
     return np.asarray(
         np.vecmat(solve_plus_identity(B @ B.mT, np.matvec(B, gradient)), B) - gradient
     )

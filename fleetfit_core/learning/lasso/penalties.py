@@ -30,6 +30,7 @@ class Penalties:
         nodes, p, _ = shape
         self._degrees = degrees
         self._curvature = np.zeros((nodes, p, p))
+        self._upper = np.tri(p, dtype=np.bool_).T
         self._gain = np.ones(nodes)
         self.known = np.zeros(nodes, dtype=np.bool_)
         self.wanted = ~self.known
@@ -41,8 +42,7 @@ class Penalties:
     def describe(self, node: int, anchor: Floats, upper: Floats) -> bool:
         """Take the upper triangle of a node's curvature. False if no convex loss has it."""
         H = np.zeros(self._curvature.shape[1:])
-        above = np.tri(len(H), dtype=np.bool_).T
-        H[above] = H.T[above] = upper
+        H[self._upper] = H.T[self._upper] = upper
         try:
             np.linalg.cholesky(H + np.diag(5e-13 * H.diagonal() + 1e-100))
         except np.linalg.LinAlgError:
@@ -60,7 +60,7 @@ class Penalties:
         """Stiffen where the primal residual (nodes,) is the larger, and soften elsewhere."""
 
         def steadied(own: Floats) -> Floats:
-            typical = np.minimum(own, np.quantile(own, 0.9, method="lower")).mean()
+            typical = np.minimum(own, np.sort(own)[(len(own) - 1) * 9 // 10]).mean()
             return np.asarray(own + typical + 1e-15)
 
         ratio = steadied(primal[heard]) / steadied(dual[heard])

@@ -14,13 +14,14 @@ from fleetfit_core.learning.arrays import Floats, Ints
 
 _RELAXATION = 1.7
 _CHECK_EVERY = 5  # iterations
+_BLOCK_CELLS = 1 << 14  # edges are taken in blocks that stay in the processor's cache
 _OUTLIER = 1e3  # times the median node's metric, past which a node's share of the mean is capped
 
 
 def mean_metric(M: Floats) -> Floats:
     """The mean of (nodes, p, p) metrics, which one broken sensor cannot swamp."""
     sizes = np.einsum("tii->t", M)
-    shares = np.minimum(1.0, _OUTLIER * np.quantile(sizes, 0.5, method="lower") / sizes)
+    shares = np.minimum(1.0, _OUTLIER * np.sort(sizes)[(len(M) - 1) // 2] / sizes)
     return np.tensordot(shares / len(M), M, axes=1)
 
 
@@ -102,20 +103,26 @@ class GraphProx:
                 np.vdot(rest, _times(inverse, rest)) / 2 + penalty - np.vdot(apart, forces)
             )
 
-        spent = 0
+        step = 1 + _BLOCK_CELLS // z.shape[1]
+        parts = [slice(start, start + step) for start in range(0, len(forces), step)]
+        spent, new_forces, self._stretch = 0, np.empty(forces.shape), self._stretch.copy()
         while True:
             # Step sizes change ever more seldom, so that the method still converges.
             sigma = 1 / (1 / (self._balance * softer_end) + self._stretch[:, None] * squares)
             tau, give = 2 * (self._touching @ sigma), sigma * squares
             solver = np.linalg.inv(M + tau[:, :: z.shape[1] // p, None] * np.eye(p))
-            z_before, forces_before = z, forces
+            z_before, forces_before = z, forces.copy()
             for _ in range(max(2, spent // _CHECK_EVERY)):
                 for _ in range(_CHECK_EVERY):
                     new_z = _times(solver, pull + tau * z - self._gather @ forces)
-                    wanted = forces + sigma * (self._difference @ (2 * new_z - z))
-                    new_forces = self._limit(wanted, radii, squares, give)
+                    apart = self._difference @ (2 * new_z - z)
                     z = z + _RELAXATION * (new_z - z)
-                    forces = forces + _RELAXATION * (new_forces - forces)
+                    for part in parts:
+                        wanted = forces[part] + sigma[part] * apart[part]
+                        new_forces[part], self._stretch[part] = _limit(
+                            wanted, self._stretch[part], radii[part], give[part], squares
+                        )
+                        forces[part] += _RELAXATION * (new_forces[part] - forces[part])
                 spent += _CHECK_EVERY
                 fused = self._fuse(new_z, sizes)
                 left = gap(fused, new_forces)
@@ -127,27 +134,6 @@ class GraphProx:
             nodes_moved = ((z - z_before) ** 2 * tau).sum() + 1e-100
             self._balance = np.clip(self._balance * (edges_moved / nodes_moved) ** 0.25, 1e-3, 1e2)
 
-    def _limit(self, wanted: Floats, radii: Floats, squares: Floats, give: Floats) -> Floats:
-        """The nearest allowed forces: wanted / (1 + stretch·give), for the least such stretch.
-
-        Newton's method finds it from the last one, as for a trust region.
-        """
-        stretch = self._stretch
-        for attempt in range(20):
-            divisor = 1 + stretch[:, None] * give
-            forces = wanted / divisor
-            squared = forces * forces
-            norms = np.sqrt(squared @ squares) + 1e-100
-            excess = norms / radii - 1
-            if attempt and np.where(stretch > 0, np.abs(excess), excess).max() < 0.01:
-                break
-            squared *= give
-            squared /= divisor
-            stretch = np.maximum(stretch + excess * norms**2 / (squared @ squares + 1e-200), 0.0)
-        self._stretch = stretch
-        forces *= np.where((stretch > 0) | (excess > 0), radii / norms, 1.0)[:, None]
-        return forces
-
     def _fuse(self, z: Floats, sizes: Floats) -> Floats:
         """Label the clusters that slack edges join, and give each its mean of z."""
         if ((slack := self._stretch == 0) != self._slack).any():
@@ -158,6 +144,29 @@ class GraphProx:
         labels, means = self.labels, np.zeros(z.shape)
         np.add.at(means, labels, z * (sizes / np.bincount(labels, sizes)[labels])[:, None])
         return means[labels]
+
+
+def _limit(
+    wanted: Floats, stretch: Floats, radii: Floats, give: Floats, squares: Floats
+) -> tuple[Floats, Floats]:
+    """The nearest allowed forces, wanted / (1 + stretch·give), and the least stretch that serves.
+
+    Newton's method finds it from the last one, as for a trust region.
+    """
+    for attempt in range(20):
+        divisor = stretch[:, None] * give
+        divisor += 1
+        forces = wanted / divisor
+        squared = forces * forces
+        norms = np.sqrt(squared @ squares) + 1e-100
+        excess = norms / radii - 1
+        if attempt and np.where(stretch > 0, np.abs(excess), excess).max() < 0.01:
+            break
+        squared *= give
+        squared /= divisor
+        stretch = np.maximum(stretch + excess * norms**2 / (squared @ squares + 1e-200), 0.0)
+    forces *= np.where((stretch > 0) | (excess > 0), radii / norms, 1.0)[:, None]
+    return forces, stretch
 
 
 def _times(matrices: Floats, x: Floats) -> Floats:
