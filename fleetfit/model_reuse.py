@@ -1,4 +1,4 @@
-"""Model reuse on arrays in one process: the coordinator's planner and the agents' work, no broker."""
+"""Model reuse on arrays: the coordinator's planner and the agents' work, with no broker."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, get_args, get_type_hints

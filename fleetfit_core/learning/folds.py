@@ -71,7 +71,9 @@ class Folds:
         counts = weights = np.asarray(np.bincount(entry, stands_for), dtype=np.float64)
         if rows.labels:
             codes = distinct.y.astype(np.intp)
-            weights = counts * class_weights(np.bincount(codes, counts), spec)[codes]
+            weights = (
+                counts * class_weights(np.bincount(codes, counts).astype(np.float64), spec)[codes]
+            )
         _, leader = np.unique(same[first], return_index=True)
         return cls(distinct, fold[kept[first]], counts, weights, leader[same[first]])
 

@@ -43,7 +43,7 @@ def distances(surveys: Sequence[Survey], scale: Scale, seed: int) -> Floats:
 
 
 def joint_points(surveys: Sequence[Survey], scale: Scale) -> list[Floats]:
-    """Each sample's labelled rows in the fleet's scale; the target weighs as much as all features."""
+    """Each sample's labelled rows in fleet scale. The target weighs as much as all features."""
     labels = fleet_labels(surveys)
     points = []
     for survey in surveys:
@@ -93,4 +93,4 @@ def _approximate(samples: Sequence[Floats], seed: int) -> Floats:
     # That can go below zero. A floor that keeps the order spares the lasso's graph from ties.
     np.maximum(squares - np.add.outer(bias, bias), _FLOOR * squares, out=squares)
     np.fill_diagonal(squares, 0.0)
-    return np.sqrt(squares.clip(min=0.0))
+    return np.asarray(np.sqrt(squares.clip(min=0.0)))

@@ -42,7 +42,9 @@ def estimate(folds: Folds, spec: Spec) -> Estimate:
     if spec.kernel == "linear":
         return _best_penalty(Z, np.eye(d), 1.0, folds)
     distinct = np.unique(folds.twin)
-    count = min(_LANDMARKS_PER_FEATURE * d, _MOST_LANDMARKS)
+    count = min(
+        _LANDMARKS_PER_FEATURE * d, _MOST_LANDMARKS, max(_LANDMARKS_PER_FEATURE, len(Z) // 3)
+    )
     landmarks = Z[distinct[some_of(len(distinct), count)]]
     estimates = []
     for gamma in (width / d for width in _WIDTHS):

@@ -130,8 +130,8 @@ def _check(model: Model, rows: Rows, spec: Spec, terms: Terms) -> tuple[Candidat
     answers = predictions(model, folds.rows)
     losses = folds.losses(answers)
 
-    def error(loss: float) -> float:
-        return float(max(loss, 0.0) ** (1.0 if spec.classifies else 0.5))
+    def error(loss: float | Floats) -> float:
+        return float(max(float(loss), 0.0) ** (1.0 if spec.classifies else 0.5))
 
     found = Evidence(True, False, error=error(shares @ losses), rows=round(folds.counts.sum()))
     if spec.classifies:
@@ -147,7 +147,9 @@ def _check(model: Model, rows: Rows, spec: Spec, terms: Terms) -> tuple[Candidat
     own = folds.moments()
     reference = folds.losses(estimate(folds, spec).predicted)
     variance = (own.target_deviation or 0.0) ** 2
-    ceilings = np.ones(len(shares)) if spec.classifies else (folds.rows.y - own.target_mean) ** 2
+    ceilings = (
+        np.ones(len(shares)) if spec.classifies else (folds.rows.y - (own.target_mean or 0.0)) ** 2
+    )
     limit = float(
         allowed_loss(
             np.maximum(shares @ reference, _EXACT**2 * variance),

@@ -105,7 +105,7 @@ class Cover:
             gains = np.maximum(chances[open_] - covered, 0.0).sum(axis=1) * quality[open_]
             picks = open_[np.argsort(-gains, kind="stable")]
             if gains.max() < 1.5:  # none serves another, so the order no longer matters
-                return chosen + candidates[picks[: max(1, quota - len(chosen))]].tolist()
+                return [*chosen, *candidates[picks[: max(1, quota - len(chosen))]].tolist()]
             chosen.append(int(candidates[picks[0]]))
             covered = np.maximum(covered, chances[picks[0]])
         return chosen
@@ -135,7 +135,7 @@ class Cover:
         return self._known[np.ix_(donors, nodes)].astype(np.float64)
 
     def _sound(self, donors: Ints, nodes: Ints) -> Bools:
-        """(donors, nodes): no channel of the donor varies far more than the node's and the fleet's."""
+        """(donors, nodes): no channel of the donor is far wilder than the node's and fleet's."""
         sound = np.ones((len(donors), len(nodes)), dtype=np.bool_)
         for row in np.flatnonzero(self._wild[donors]):
             sound[row] = (self._deviations[donors[row]] <= self._bearable[nodes]).all(axis=1)

@@ -71,7 +71,7 @@ class Forecast:
         )
 
     def excess(self, donors: Ints, recipients: Ints, may_move: bool = True) -> Floats:
-        """(donors, recipients) expected loss over the most allowed: under 1, the offer should pass."""
+        """(donors, recipients) expected loss over the most allowed. Under 1 should pass."""
         losses = np.empty((1 + may_move, len(donors), len(recipients)))
         _, _, length, k = self._targets.shape
         step = max(1, _BLOCK_CELLS // (length * max(k * len(donors), self._features.shape[-1])))

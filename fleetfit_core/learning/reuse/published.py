@@ -40,7 +40,7 @@ def mmd_matrix(samples: Sequence[Floats], kernel: Kernel, bandwidth: float) -> F
 
 
 def find_similar(mmds: Floats) -> list[int]:
-    """In place of the paper's choice by eye: the closest pair, grown up to the widest gap in MMD."""
+    """For the paper's choice by eye: the closest pair, grown up to the widest gap in MMD."""
     first, second = np.triu_indices(len(mmds), 1)
     values = mmds[first, second]
     ordered = np.sort(values)

@@ -26,7 +26,7 @@ _Parts = tuple[Floats, Floats, Floats, Floats]
 
 @dataclass(frozen=True)
 class Setting:
-    """For standardised features and target. `gamma` and `epsilon` apply where the model has them."""
+    """For standardised features and target. Not every model uses `gamma` and `epsilon`."""
 
     C: float
     gamma: float = 1.0
@@ -148,5 +148,5 @@ def _shrunk(parts: _Parts, Z: Floats, setting: Setting, room: int) -> _Parts:
         F = np.column_stack([block, rbf(block, basis, setting.gamma), np.ones(len(block))])
         gram += F.T @ F
         moment += F.T @ (rbf(block, support, setting.gamma) @ dual + intercept)
-    solution = np.linalg.solve(gram, moment)
+    solution = np.linalg.solve(gram, moment).astype(np.float64)
     return solution[:d], basis, solution[d:-1], solution[-1]

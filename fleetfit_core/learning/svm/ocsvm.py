@@ -39,7 +39,7 @@ def fit_ocsvm(X: Floats, nu: float, seed: int = 0, most_rows: int = 1000) -> Mod
     centre, spread = mean_and_deviation(X)
     scale = divisor(spread)
     # Rows that are nearly equidistant all become support vectors, so the kernel is kept wide.
-    gamma = 0.5 / max(1, np.count_nonzero(spread))
+    gamma = 0.5 / max(1, int(np.count_nonzero(spread)))
     svm = OneClassSVM(nu=nu, gamma=gamma, tol=_TOLERANCE, cache_size=CACHE_MEGABYTES)
     svm.fit((X - centre) / scale)
     # Support vectors lie on the boundary to within the solver's tolerance. With a quantised or

@@ -1,4 +1,4 @@
-"""Tune and fit a node's own model, in about a dozen settings' worth of small fits.
+"""Tune and fit a node's own model, in about ten small fits.
 
 Ridge regression searches the whole grid in closed form. The real estimator then walks from that
 setting, one parameter at a time, for as long as cross-validation improves.
@@ -23,24 +23,29 @@ from fleetfit_core.learning.survey import Moments
 from fleetfit_core.learning.svm.estimators import Setting, fit_one
 from fleetfit_core.learning.validation import FOLDS, Candidate, judge, predictions
 
-_SEARCH_ROWS = 1000
+_RIDGE_ROWS, _WALK_ROWS = 1000, 500
 _FIT_ROWS = {"rbf": 5000, "linear": 100_000}
 _FEW_ROWS = 250  # up to here a fit takes about a millisecond: threads would only slow it
-_MOST_SETTINGS = 10
+_MOST_SETTINGS = 4
+_TESTED = (1, FOLDS - 1)  # the folds that judge a step; ridge has already used all of them
+_TUBE = 0.5  # epsilon as a share of the noise, near the best for Gaussian noise
 _WORTHWHILE = 0.99  # a step must cut the loss to this share, or it is only chasing noise
-# For each parameter: the factor of one step, and its bounds.
-_STEPS = {"C": (5.0, 1e-3, 100.0), "gamma": (3.0, 1e-5, 50.0), "epsilon": (2.5, 1e-3, 1.0)}
+_BOUNDS = {"C": (1e-3, 30.0), "gamma": (1e-5, 50.0), "epsilon": (1e-3, 1.0)}
+
+_Move = tuple[str, float]  # a parameter, and the factor of one step
 
 
 def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
     """The best model of its kind for `rows`, or `CannotFit` with the reason."""
     require_fit(rows)
-    search = Folds.of(rows, spec, _SEARCH_ROWS)
-    thinned = search.counts.sum() < count_rows(rows)[0]
-    full = Folds.of(rows, spec, _FIT_ROWS[spec.kernel]) if thinned else search
+    full = Folds.of(rows, spec, _FIT_ROWS[spec.kernel])
+    distinct = len(np.unique(full.twin))
+    ridge, search = (
+        Folds.of(rows, spec, most) if distinct > most else full
+        for most in (_RIDGE_ROWS, _WALK_ROWS)
+    )
     moments = full.moments()
-    small = len(np.unique(search.twin)) <= _FEW_ROWS
-    tested = range(FOLDS) if small else range(1, FOLDS, 2)
+    small = distinct <= _FEW_ROWS
 
     def fitted(folds: Folds, without: int | None, setting: Setting) -> Model:
         # scikit-learn's configuration belongs to the thread.
@@ -52,9 +57,9 @@ def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
 
     with unconverged_allowed(), Parallel(1 if small else jobs, backend="threading") as threads:
         best = _walk(
-            _first_setting(search, moments, spec),
-            _parameters(spec),
-            lambda setting: sum(threads(delayed(fold_loss)(fold, setting) for fold in tested)),
+            _first_setting(ridge, moments, spec),
+            _moves(spec),
+            lambda setting: sum(threads(delayed(fold_loss)(fold, setting) for fold in _TESTED)),
         )
         model, blind = threads(delayed(fitted)(full, fold, best) for fold in (None, FOLDS - 1))
     return Candidate(model, judge(blind, rows, spec).losses)
@@ -80,46 +85,40 @@ def unconverged_allowed() -> Iterator[None]:
         yield
 
 
-def _parameters(spec: Spec) -> tuple[str, ...]:
+def _moves(spec: Spec) -> tuple[_Move, ...]:
     if spec.kernel == "linear":
-        return () if spec.model == "svr" else ("C",)  # with no tube, that SVR is the ridge model
-    return ("C", "epsilon", "gamma") if spec.model == "svr" else ("C", "gamma")
+        # With no tube, a linear SVR is the very ridge model that was cross-validated.
+        return (("C", 0.2), ("C", 5.0)) if spec.classifies else ()
+    # Ridge has few landmarks, so its kernel is if anything too wide.
+    return ("gamma", 3.0), ("C", 5.0), (("C", 0.2) if spec.classifies else ("epsilon", 0.4))
 
 
 def _first_setting(folds: Folds, moments: Moments, spec: Spec) -> Setting:
-    """The setting at which a typical row pulls on the model as hard as it does in the best ridge."""
+    """The setting at which a typical row pulls on the model as hard as in the best ridge."""
     ridge = estimate(folds, spec)
     if spec.classifies:
         return Setting(_bounded("C", 1 / ridge.penalty), ridge.gamma)
     if spec.kernel == "linear":
         return Setting(0.5 / ridge.penalty)
     noise = np.sqrt(ridge.loss) / (moments.target_deviation or 1.0)
-    return Setting(
-        _bounded("C", min(noise / ridge.penalty, 20.0)),
-        ridge.gamma,
-        _bounded("epsilon", 0.6 * noise),
-    )
+    epsilon = _bounded("epsilon", _TUBE * noise)
+    return Setting(_bounded("C", noise / ridge.penalty), ridge.gamma, epsilon)
 
 
 def _bounded(name: str, value: float) -> float:
-    _, low, high = _STEPS[name]
-    return float(min(max(value, low), high))
+    return float(np.clip(value, *_BOUNDS[name]))
 
 
-def _walk(start: Setting, names: tuple[str, ...], loss: Callable[[Setting], float]) -> Setting:
-    if not names:
+def _walk(start: Setting, moves: tuple[_Move, ...], loss: Callable[[Setting], float]) -> Setting:
+    if not moves:
         return start
     best, losses = start, {start: loss(start)}
-    for name in names:
-        for factor in (1 / _STEPS[name][0], _STEPS[name][0]):
-            origin = best
-            while len(losses) < _MOST_SETTINGS:
-                step = replace(best, **{name: _bounded(name, getattr(best, name) * factor)})
-                if step not in losses:
-                    losses[step] = loss(step)
-                if losses[step] >= _WORTHWHILE * losses[best]:
-                    break
-                best = step
-            if best != origin:
+    for name, factor in moves:
+        while len(losses) < _MOST_SETTINGS:
+            step = replace(best, **{name: _bounded(name, getattr(best, name) * factor)})
+            if step not in losses:
+                losses[step] = loss(step)
+            if losses[step] >= _WORTHWHILE * losses[best]:
                 break
+            best = step
     return best
