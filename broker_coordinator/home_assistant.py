@@ -17,6 +17,7 @@ from fleetfit_core.state import Store
 
 _PREFIX = "homeassistant"
 _BIRTH = f"{_PREFIX}/status"
+_NUMERIC = {"state_class": "measurement", "suggested_display_precision": 3}
 _REVIEW = 1.0  # seconds between looks at the roster
 
 
@@ -109,7 +110,7 @@ def entities(topics: Topics, settings: FleetSettings, node: str) -> dict[str, by
             "availability_topic": online,
             "state_topic": predictions,
             "value_template": "{{ value_json.prediction }}",
-        } | ({} if task.spec.classifies else {"state_class": "measurement"})
+        } | ({} if task.spec.classifies else _NUMERIC)
     # Ids allow few characters, so the hash is what keeps "a b" and "a/b" apart.
     digest = hashlib.sha256(f"{topics.fleet}/{node}".encode()).hexdigest()[:10]
     identity = f"{re.sub(r'[^A-Za-z0-9_-]', '_', node)}_{digest}"

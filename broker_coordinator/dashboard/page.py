@@ -9,7 +9,19 @@ from jinja2 import Environment
 
 _ASSETS = files("broker_coordinator.dashboard") / "assets"
 # They are joined into one script, so each may use what those before it define.
-_SCRIPTS = ("dom", "format", "plot", "map", "heatmap", "learning", "table", "fleet", "node", "main")
+_SCRIPTS = (
+    "dom",
+    "format",
+    "plot",
+    "layout",
+    "map",
+    "heatmap",
+    "learning",
+    "table",
+    "fleet",
+    "node",
+    "main",
+)
 
 
 def render(title: str, report: Mapping[str, object] | None = None) -> str:

@@ -10,8 +10,8 @@ from fleetfit_core.loop import Loop
 T = TypeVar("T")
 
 _PATIENCE = 0.5  # seconds that a request waits for the loop
-_FRESH = 0.5  # seconds for which an answer serves everyone
-_SHARE = 0.02  # of the loop's time, at most, however many browsers ask
+_FRESH, _OLDEST = 0.5, 10.0  # seconds for which an answer serves everyone
+_SHARE = 0.02  # of the loop's time, however many browsers ask: a slow answer is kept for longer
 
 
 class Relay(Generic[T]):
@@ -48,7 +48,7 @@ class Relay(Generic[T]):
             value = self._read(time.monotonic())
         except Exception as raised:  # it is the asker's; here it would end the coordinator
             error = raised
-        rest = max(_FRESH, (time.thread_time() - started) / _SHARE)
+        rest = max(_FRESH, min((time.thread_time() - started) / _SHARE, _OLDEST))
         with self._changed:
             self._value, self._error, self._asked_at = value, error, None
             self._fresh_until = time.monotonic() + rest

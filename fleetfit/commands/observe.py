@@ -12,9 +12,7 @@ _UNWELL = 3  # an exit code
 
 def status(
     config: CoordinatorFile,
-    node: Annotated[
-        str | None, typer.Argument(help="One node, in detail.", metavar="[NODE]")
-    ] = None,
+    node: Annotated[str | None, typer.Argument(help="One node, in detail.", metavar="NODE")] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON; with --watch, one line each time.")
     ] = False,
@@ -43,7 +41,7 @@ def export(
     config: CoordinatorFile,
     out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The folder to write.")],
     nodes: Annotated[
-        list[str] | None, typer.Argument(help="By default, all.", metavar="[NODE]...")
+        list[str] | None, typer.Argument(help="By default, all.", metavar="NODE")
     ] = None,
 ) -> None:
     """Write the nodes' models as ONNX, and their history as CSV."""

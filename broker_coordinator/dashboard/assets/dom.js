@@ -76,7 +76,11 @@ const nothing = (sentence) => html("p", { class: "nothing" }, sentence);
 
 /** `entries` are pairs of a small picture and its meaning; false ones are left out. */
 const legend = (entries) =>
-  html("ul", { class: "legend" }, entries.filter(Boolean).map((entry) => html("li", {}, entry)));
+  html(
+    "ul",
+    { class: "legend" },
+    entries.filter(Boolean).map((entry) => html("li", {}, entry)),
+  );
 
 const icon = (...shapes) =>
   svg("svg", { class: "icon", viewBox: "-9 -9 18 18", "aria-hidden": "true" }, shapes);

@@ -55,7 +55,11 @@ function scoreTile(fleet) {
     const both = scored.filter((row) => row.alone != null);
     const value = score.show(mean(both.length ? both : scored, "held_out"));
     const alone = `mean of ${whole(both.length)}; training alone: ${score.show(mean(both, "alone"))}`;
-    return tile(`Held-out ${score.name}`, value, both.length ? alone : `mean of ${whole(scored.length)}`);
+    return tile(
+      `Held-out ${score.name}`,
+      value,
+      both.length ? alone : `mean of ${whole(scored.length)}`,
+    );
   }
   if (!task.target) {
     const anomalous = fleet.nodes.filter((node) => node.conditions.includes("anomaly"));
@@ -74,7 +78,7 @@ function tiles(fleet) {
     .map(([origin, members]) => `${whole(members.length)} ${originName(origin)}`);
   const costs = Object.values(view.costs);
   const readings = count(sum(nodes.map((node) => node.rows)), "reading");
-  const spent = `and ${bytes(sum(costs.map(stepBytes)))}, in ${count(view.cycles, "cycle")}`;
+  const spent = `and ${bytes(sum(costs.map(stepBytes)))} sent; ${count(view.cycles, "cycle")} done`;
   return html(
     "dl",
     { class: "tiles full" },
@@ -83,7 +87,7 @@ function tiles(fleet) {
       : tile("Online", outOf(nodes.filter((node) => node.online).length, nodes.length), readings),
     tile("Have a model", outOf(modelled.length, nodes.length), origins.join(", ")),
     view.task.target &&
-      tile("Trained nothing", outOf(spared(fleet), nodes.length), "thanks to other nodes"),
+      tile("Spared training", outOf(spared(fleet), nodes.length), "fitted no model of their own"),
     scoreTile(fleet),
     tile("CPU spent learning", cpu(sum(costs.map(stepCpu))), spent),
   );
@@ -101,7 +105,11 @@ function fleetPage(fleet, choices) {
     mapCard(fleet, choices),
     heatMapCard(fleet),
     learningCards(fleet),
-    html("section", { class: "outcome full" }, outcome.map((text) => html("p", {}, text))),
+    html(
+      "section",
+      { class: "outcome full" },
+      outcome.map((text) => html("p", {}, text)),
+    ),
     tableCard(fleet, choices),
   ];
 }

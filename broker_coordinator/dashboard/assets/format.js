@@ -29,13 +29,23 @@ function scaled(value, units) {
 }
 
 function bytes(value) {
-  const [amount, unit] = scaled(value, [[1, "B"], [1e3, "kB"], [1e6, "MB"], [1e9, "GB"]]);
+  const [amount, unit] = scaled(value, [
+    [1, "B"],
+    [1e3, "kB"],
+    [1e6, "MB"],
+    [1e9, "GB"],
+  ]);
   return `${figure(amount)} ${unit}`;
 }
 
 function age(seconds) {
   if (seconds == null) return NONE;
-  const [amount, unit] = scaled(seconds, [[1, "s"], [60, "min"], [3600, "h"], [86400, "d"]]);
+  const [amount, unit] = scaled(seconds, [
+    [1, "s"],
+    [60, "min"],
+    [3600, "h"],
+    [86400, "d"],
+  ]);
   return `${Math.floor(amount)} ${unit}`;
 }
 

@@ -1,7 +1,12 @@
 // The MMD between every two nodes.
 
 // From alike to unlike. Lightness alone carries the value.
-const RAMP = [[8, 62, 74], [13, 128, 122], [112, 194, 168], [240, 246, 228]];
+const RAMP = [
+  [8, 62, 74],
+  [13, 128, 122],
+  [112, 194, 168],
+  [240, 246, 228],
+];
 const NAMED = 16; // nodes, up to which each row has its name
 
 const picture = remembering((shades, side) => {
@@ -29,7 +34,9 @@ function drawHeatMap(fleet, width) {
     const first = names.findIndex((name) => inside.has(name));
     const span = step * names.filter((name) => inside.has(name)).length;
     const box = { x: left + first * step, y: 1 + first * step, width: span, height: span };
-    return span > 4 && svg("rect", { class: "block", ...box }, svg("title", {}, `cluster ${number}`));
+    return (
+      span > 4 && svg("rect", { class: "block", ...box }, svg("title", {}, `cluster ${number}`))
+    );
   });
   const rows = (names.length > side ? [] : names).map((name, i) => {
     const nearest = names
@@ -42,7 +49,8 @@ function drawHeatMap(fleet, width) {
       { href: nodeUrl(name), tabindex: -1 },
       svg("title", {}, about),
       svg("rect", { class: "row", x: left, y: 1 + i * step, width: size, height: step }),
-      named && svg("text", { class: "end", x: left - 6, y: (i + 0.5) * step + 5 }, shorten(name, 13)),
+      named &&
+        svg("text", { class: "end", x: left - 6, y: (i + 0.5) * step + 5 }, shorten(name, 13)),
     );
   });
   const stops = RAMP.map((colour, i) =>
@@ -68,8 +76,8 @@ function heatMapCard(fleet) {
     return card("", "Similarity", null, nothing("This appears once two nodes have been surveyed."));
   }
   const notes = [
-    names.length > side ? "Mean MMD between blocks of nodes." : "MMD between each two nodes.",
-    clustersOf(fleet.nodes).size ? "Each outline is a lasso cluster." : "",
+    names.length > side ? "Mean MMD between blocks of nodes." : "MMD between nodes.",
+    clustersOf(fleet.nodes).size ? "Outlines are clusters." : "",
   ];
   const heatMap = drawing("heatmap", (width) => drawHeatMap(fleet, width));
   return card("", "Similarity", notes.join(" "), heatMap);

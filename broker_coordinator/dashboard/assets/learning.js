@@ -26,13 +26,13 @@ function alternatives(fleet) {
   return [[upload], rate];
 }
 
-function costCard(fleet) {
+function costCard(kind, fleet) {
   const steps = Object.entries(fleet.view.costs).map(([step, cost]) => [
     capital(step),
     stepCpu(cost),
     stepBytes(cost),
   ]);
-  if (!steps.length) return card("", "Cost and savings", null, nothing("No cycle has run yet."));
+  if (!steps.length) return card(kind, "Cost and savings", null, nothing("No cycle has run yet."));
   const total = ["Spent in all", ...[1, 2].map((column) => sum(steps.map((row) => row[column])))];
   const [others, method] = alternatives(fleet);
   const cell = (row, column, show) => {
@@ -41,16 +41,20 @@ function costCard(fleet) {
     const bar = svg("rect", { width: percent(row[column] / most), height: 4, rx: 2 });
     return html("td", {}, show(row[column]), svg("svg", { class: "bar" }, bar));
   };
-  const line = (kind) => (row) =>
-    html("tr", { class: kind }, html("th", {}, row[0]), cell(row, 1, cpu), cell(row, 2, bytes));
+  const line = (role) => (row) =>
+    html("tr", { class: role }, html("th", {}, row[0]), cell(row, 1, cpu), cell(row, 2, bytes));
   return card(
-    "",
+    kind,
     "Cost and savings",
     null,
     html(
       "table",
       { class: "costs" },
-      html("tr", {}, ["Step", "CPU", "Sent"].map((name) => html("th", { scope: "col" }, name))),
+      html(
+        "tr",
+        {},
+        ["Step", "CPU", "Sent"].map((name) => html("th", { scope: "col" }, name)),
+      ),
       steps.map(line("step")),
       line("total")(total),
       others.map(line("other")),
@@ -74,7 +78,12 @@ function residualCard({ method, rounds, residuals, running }) {
   const kinds = ["first", "second"];
   const draw = (width) =>
     plot({ width, height: 230, label: title, xTitle: "round", ...axes }, (x, y) =>
-      series.map((points, k) => polyline(kinds[k], points.map(([r, value]) => [x(r), y(value)]))),
+      series.map((points, k) =>
+        polyline(
+          kinds[k],
+          points.map(([r, value]) => [x(r), y(value)]),
+        ),
+      ),
     );
   return card(
     "",
@@ -97,14 +106,20 @@ function pathCard({ path, lam, C, running }, task) {
   const about = (point) =>
     `λ = ${figure(point.lam)}${point.C == null ? "" : `, C = ${figure(point.C)}`}`;
   // The search moves C as well, and only points that share a C lie on one path.
-  const paths = Map.groupBy(tried.toSorted((a, b) => a.lam - b.lam), (point) => point.C);
+  const paths = Map.groupBy(
+    tried.toSorted((a, b) => a.lam - b.lam),
+    (point) => point.C,
+  );
   const dot = (onPath, at, ...tip) =>
     svg("circle", { class: onPath ? "dot first" : "dot hollow", r: 3.5, ...at }, tip);
   const ring = (at) => svg("circle", { class: "line", r: 7.5, ...at });
   const draw = (width) =>
     plot({ width, height: 230, label: "λ path", xTitle: "λ", ...axes }, (x, y) => [
       [...paths].map(([its, points]) =>
-        polyline(its === C ? "first" : "other", points.map((p) => [x(p.lam), y(p.score)])),
+        polyline(
+          its === C ? "first" : "other",
+          points.map((p) => [x(p.lam), y(p.score)]),
+        ),
       ),
       tried.map((point) => {
         const tip = `${about(point)}: ${figure(point.score)} after ${count(point.rounds, "round")}`;
@@ -127,10 +142,6 @@ function pathCard({ path, lam, C, running }, task) {
 
 function learningCards(fleet) {
   const { convergence, view } = fleet;
-  if (convergence) {
-    return [costCard(fleet), residualCard(convergence), pathCard(convergence, view.task)];
-  }
-  const shares = view.task.target && !["reuse", "local"].includes(view.task.strategy);
-  const why = shares ? "No lasso or Mocha run has started." : "This task runs no lasso or Mocha.";
-  return [costCard(fleet), card("wide", "Residuals and λ path", null, nothing(why))];
+  if (!convergence) return costCard("full", fleet);
+  return [costCard("", fleet), residualCard(convergence), pathCard(convergence, view.task)];
 }

@@ -68,7 +68,8 @@ async function refresh() {
     if (fleet?.nodes.some((node) => node.name === name)) {
       [detail] = await get(`api/node?name=${encodeURIComponent(name)}`);
     }
-    if (lag > BUSY || !snapshot) showPulse("news", `The coordinator is busy (${age(lag)})`);
+    if (!snapshot) showPulse("news", "The coordinator is busy");
+    else if (lag > BUSY) showPulse("news", `The coordinator is busy; as of ${moment(fleet.time)}`);
     else showPulse("good", "Live");
   } catch {
     showPulse("offline", fleet ? `No answer since ${moment(fleet.time)}` : "No answer");
@@ -91,7 +92,8 @@ function choose(choice, value) {
   choices[choice] = choice === "page" ? Number(value) : value;
   if (choice === "map" || choice === "condition") render();
   else patch(document.querySelector(".nodes"), tableCard(fleet, choices)); // a large map is slow
-  if (choice === "condition" || choice === "page") document.querySelector(".nodes").scrollIntoView();
+  if (choice === "condition" || choice === "page")
+    document.querySelector(".nodes").scrollIntoView();
 }
 
 addEventListener("click", ({ target }) => {

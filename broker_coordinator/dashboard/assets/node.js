@@ -19,7 +19,10 @@ function predictionChart(predictions, task, width) {
     height: numeric ? 280 : 70 + Math.max(18 * yAxis.ticks.length, 90),
     label: "Predictions against readings",
     xTitle: "reading",
-    xAxis: linearAxis(predictions.map((p) => p.reading), true),
+    xAxis: linearAxis(
+      predictions.map((p) => p.reading),
+      true,
+    ),
     yAxis,
   };
   const r = width < 500 ? 1.8 : 2.6;
@@ -27,7 +30,10 @@ function predictionChart(predictions, task, width) {
     const edge = (side) => banded.map((p) => [x(p.reading), y(p[side])]);
     const line = predicted.map((p) => [x(p.reading), y(shown(p))]);
     return [
-      svg("polygon", { class: "band", points: [...edge("high"), ...edge("low").reverse()].join(" ") }),
+      svg("polygon", {
+        class: "band",
+        points: [...edge("high"), ...edge("low").reverse()].join(" "),
+      }),
       numeric && line.length > 1
         ? polyline("first", line)
         : line.map(([cx, cy]) => svg("circle", { class: "line first", cx, cy, r: r + 2.5 })),
@@ -49,7 +55,9 @@ function predictionCard(fleet, { predictions }) {
   const { task } = fleet.view;
   const title = task.target ? `Predicted and measured ${task.target}` : "Recent readings";
   if (!predictions.length) {
-    const why = fleet.report ? "No rows were held out." : "None has arrived since the coordinator started.";
+    const why = fleet.report
+      ? "No rows were held out."
+      : "None has arrived since the coordinator started.";
     return card("full", title, null, nothing(why));
   }
   const numeric = task.target && task.model === "svr";
@@ -78,23 +86,30 @@ const entry = (title, aside, text) =>
   html(
     "li",
     {},
-    html("div", { class: "entry" }, html("span", {}, title), html("span", { class: "note" }, aside)),
+    html(
+      "div",
+      { class: "entry" },
+      html("span", {}, title),
+      html("span", { class: "note" }, aside),
+    ),
     html("p", { class: "note" }, text),
   );
 
 function historyCard({ history }) {
-  const entries = history.toReversed().map(({ time, model, rollback }, i) =>
-    entry(
-      [
-        provenance(model),
-        html("code", {}, model.id),
-        rollback && html("span", { class: "badge news" }, icon(sign("news")), "rollback"),
-        i === 0 && html("span", { class: "badge" }, "newest"),
-      ],
-      moment(time),
-      model.why,
-    ),
-  );
+  const entries = history
+    .toReversed()
+    .map(({ time, model, rollback }, i) =>
+      entry(
+        [
+          provenance(model),
+          html("code", {}, model.id),
+          rollback && html("span", { class: "badge news" }, icon(sign("news")), "rollback"),
+          i === 0 && html("span", { class: "badge" }, "newest"),
+        ],
+        moment(time),
+        model.why,
+      ),
+    );
   const list = html("ol", { id: "history", class: "entries" }, entries);
   return card("wide", "Model history", null, entries.length ? list : nothing("No model yet."));
 }
@@ -120,8 +135,14 @@ function relations(fleet, node) {
     );
   const mates = clustersOf(fleet.nodes).get(node.cluster) ?? [];
   return [
-    links("Donor to", fleet.nodes.filter((other) => other.lastDonor === node.name)),
-    links(`In cluster ${node.cluster} with`, mates.filter((other) => other !== node)),
+    links(
+      "Donor to",
+      fleet.nodes.filter((other) => other.lastDonor === node.name),
+    ),
+    links(
+      `In cluster ${node.cluster} with`,
+      mates.filter((other) => other !== node),
+    ),
   ];
 }
 
@@ -131,12 +152,17 @@ function nodeTiles(fleet, node) {
   const held = node.scores;
   const lost = `${count(node.dropped + node.missed, "output")} lost`;
   const taken = node.model && !held ? `taken ${age(node.model_age)} ago` : node.model;
-  const checked = node.verified === false ? "no target values to check it on" : "on its own readings";
+  const checked =
+    node.verified === false ? "no target values to check it on" : "on its own readings";
   const alone = held?.alone != null && `training alone: ${score.show(held.alone)}`;
   return html(
     "dl",
     { class: "tiles full" },
-    tile("Model", capital(originName(node.origin)), node.need ? `wants another: ${node.need}` : taken),
+    tile(
+      "Model",
+      capital(originName(node.origin)),
+      node.need ? `wants another: ${node.need}` : taken,
+    ),
     task.target && tile(`Validation ${score.name}`, score.show(node.score), checked),
     held
       ? tile(`Held-out ${score.name}`, score.show(held.held_out), alone)
@@ -168,7 +194,8 @@ function nodePage(fleet, name, detail) {
       html("p", { class: "reason" }, reason),
       more.map((sentence) => html("p", {}, sentence)),
       node.held && html("p", {}, "An operator rolled it back. It keeps this model until released."),
-      node.lastDonor && html("p", { class: "relations note" }, "Its donor:", nodeLink(node.lastDonor)),
+      node.lastDonor &&
+        html("p", { class: "relations note" }, "Its donor:", nodeLink(node.lastDonor)),
       relations(fleet, node),
     ),
     nodeTiles(fleet, node),

@@ -26,7 +26,8 @@ function logAxis(values) {
   const step = Math.ceil((high - low) / 4);
   const start = values.includes(0) ? low - step : low;
   const ticks = start < low ? [[0, "0"]] : [];
-  for (let power = low; power <= high; power += step) ticks.push([10 ** power, figure(10 ** power)]);
+  for (let power = low; power <= high; power += step)
+    ticks.push([10 ** power, figure(10 ** power)]);
   return { place: (value) => (value ? Math.log10(value) - start : 0) / (high - start), ticks };
 }
 
@@ -62,4 +63,10 @@ function plot({ width, height, label, xTitle, xAxis, yAxis }, marks) {
 const polyline = (kind, points) =>
   svg("polyline", { class: `line ${kind}`, points: points.join(" ") });
 
-const lineKey = (kind) => icon(polyline(kind, [[-9, 0], [9, 0]]));
+const lineKey = (kind) =>
+  icon(
+    polyline(kind, [
+      [-9, 0],
+      [9, 0],
+    ]),
+  );

@@ -21,7 +21,12 @@ function columnsFor(fleet) {
       value: (node) => rank[severity(fleet, node.conditions[0])],
       show: (node) => badges(fleet, node),
     },
-    !fleet.report && numeric("Last seen", (node) => node.last_seen, (s) => `${age(s)} ago`),
+    !fleet.report &&
+      numeric(
+        "Last seen",
+        (node) => node.last_seen,
+        (s) => `${age(s)} ago`,
+      ),
     { heading: "Model", value: (node) => `${node.origin} ${node.donor}`, show: provenance },
     !fleet.report && numeric("Model age", (node) => node.model_age, age),
     fleet.convergence && numeric("Cluster", (node) => node.cluster, String),
@@ -51,17 +56,23 @@ function selectNodes(fleet, choices, column) {
 
 /** A button for each condition that some node is in. It narrows the table to those nodes. */
 function conditionButtons(fleet, choices) {
-  const found = Map.groupBy(fleet.nodes.flatMap((node) => node.conditions), (name) => name);
+  const found = Map.groupBy(
+    fleet.nodes.flatMap((node) => node.conditions),
+    (name) => name,
+  );
   if (choices.condition && !found.has(choices.condition)) found.set(choices.condition, []);
   const troubleFirst = (a, b) => fleet.trouble.includes(b) - fleet.trouble.includes(a);
-  return [...found.keys()].sort().sort(troubleFirst).map((value) =>
-    html(
-      "button",
-      { "data-choice": "condition", value, "aria-pressed": String(choices.condition === value) },
-      icon(sign(severity(fleet, value))),
-      `${whole(found.get(value).length)} ${value}`,
-    ),
-  );
+  return [...found.keys()]
+    .sort()
+    .sort(troubleFirst)
+    .map((value) =>
+      html(
+        "button",
+        { "data-choice": "condition", value, "aria-pressed": String(choices.condition === value) },
+        icon(sign(severity(fleet, value))),
+        `${whole(found.get(value).length)} ${value}`,
+      ),
+    );
 }
 
 function tableCard(fleet, choices) {
@@ -79,7 +90,11 @@ function tableCard(fleet, choices) {
       html("button", { "data-choice": "sort", value: column.heading }, column.heading),
     );
   const row = (node) =>
-    html("tr", {}, columns.map((column) => html("td", { class: column.kind }, column.show(node))));
+    html(
+      "tr",
+      {},
+      columns.map((column) => html("td", { class: column.kind }, column.show(node))),
+    );
   const turn = (label, value) =>
     html("button", { "data-choice": "page", value, disabled: value < 0 || value >= pages }, label);
   const filter = { id: "filter", type: "search", "aria-label": "Filter", value: choices.filter };
