@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from fleetfit_core.errors import ConfigError
 from fleetfit_core.learning.arrays import Bools, Floats, Ints
@@ -28,10 +26,6 @@ class Graph:
         """(nodes,) the total weight of each node's edges."""
         totals = np.bincount(self.edges.ravel(), np.repeat(self.weights, 2), self.nodes)
         return totals.astype(np.float64)
-
-    def components(self) -> int:
-        links = coo_array((self.weights, tuple(self.edges.T)), shape=(self.nodes, self.nodes))
-        return int(connected_components(links, directed=False)[0])
 
     def named(self, names: Sequence[str]) -> tuple[tuple[str, str, float], ...]:
         pairs = zip(self.edges.tolist(), self.weights.tolist(), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -25,6 +26,7 @@ class Method(Protocol):
     """Nodes are those of the graph, in its order. `rows` is the typical node's labelled rows."""
 
     C: float | None
+    may_lower_C: bool
     rounds_per_fit: int
 
     def __init__(
@@ -50,6 +52,10 @@ class Method(Protocol):
     def solution(self) -> Floats:
         """(nodes, width + 1, outputs)"""
 
+    @property
+    def fused(self) -> bool:
+        """Whether every edge lies within a cluster."""
+
     def clusters(self) -> Ints:
         """A label for each node, shared by nodes that have the same model."""
 
@@ -64,12 +70,15 @@ class LassoMethod:
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:
         columns, outputs = pilot.setup.shape
         tolerance = _ROUGH if settings.lam is None else _EXACT
-        self._consensus = Consensus(
-            graph.nodes, columns - 1, outputs, graph.edges, graph.weights, tolerance, 1 << 30
+        self._cold = partial(
+            Consensus, graph.nodes, columns - 1, outputs, graph.edges, graph.weights, tolerance
         )
+        self._consensus = self._cold()
         # Every node pays ½‖w‖² for itself, so nodes that fuse pay it many times over. Where they do
         # not fuse, the pull of their neighbours takes its place.
         self.C: float | None = settings.C or pilot.C * (graph.nodes if len(graph.edges) else 1)
+        self._warm_C = self.C
+        self.may_lower_C = not pilot.pooled and settings.C is None and settings.lam is None
         self._lam = settings.lam if len(graph.edges) else 0.0
         # At this λ, a node's edges pull about as hard as the noise in its own rows does.
         balanced = self.C * rows**0.5 / max(float(graph.degrees().mean()), 1e-9)
@@ -79,6 +88,9 @@ class LassoMethod:
         return Path(self._start, 4.0) if self._lam is None else Path(self._lam, 1.0, most=1)
 
     def restart(self, lam: float, final: bool) -> None:
+        # Duals and curvatures from another C mislead for more rounds than a cold start takes.
+        if self._warm_C != self.C:
+            self._consensus, self._warm_C = self._cold(), self.C
         self._consensus.restart(lam)
 
     def rounds(self, blank: Round) -> list[Round]:
@@ -98,13 +110,19 @@ class LassoMethod:
     def solution(self) -> Floats:
         return self._consensus.solution
 
+    @property
+    def fused(self) -> bool:
+        return self._consensus.fused
+
     def clusters(self) -> Ints:
         return self._consensus.clusters()
 
 
 class MochaMethod:
     C: float | None = None
+    may_lower_C = False
     rounds_per_fit = 12
+    fused = False  # Mocha draws models together, but never joins them
 
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:
         if settings.lam == 0:
@@ -142,5 +160,4 @@ class MochaMethod:
         return self._mocha.solution
 
     def clusters(self) -> Ints:
-        # Mocha draws models together, but never fuses them.
         return np.arange(len(self.solution))

@@ -68,11 +68,11 @@ class Path:
 
     def _steps(self) -> Iterator[float]:
         yield from self._onward(1)
-        if not self._is_clearly_worse(0.0):
+        if not self._is_worse(0.0, _CLEARLY):
             yield from self._onward(-1)
         peak = self._best_at
         sides = (peak - 1, peak + 1)
-        if all(side in self._losses and self._is_clearly_worse(side) for side in sides):
+        if all(side in self._losses and self._is_worse(side, _CLEARLY) for side in sides):
             for side in sorted(sides, key=lambda side: self._gain(side, peak)[0]):
                 if self._best_at == peak:
                     yield (peak + side) / 2
@@ -82,16 +82,16 @@ class Path:
         while level < self._patience and not (self._fused and direction > 0):
             before, at = self._best_at, at + direction
             yield at
-            if self._is_clearly_worse(at):
+            if self._is_worse(at, 1.0):
                 return
             if self._gain(before, at)[0] >= _WORTH:
                 level = 0
             elif not self._fused:
                 level += 1
 
-    def _is_clearly_worse(self, at: float) -> bool:
+    def _is_worse(self, at: float, errors: float) -> bool:
         mean, error = self._gain(at, self._best_at)
-        return mean > max(_CLEARLY * error, _WORTH)
+        return mean > max(errors * error, _WORTH)
 
     def _gain(self, old: float, new: float) -> tuple[float, float]:
         return gain(self._losses[old], self._losses[new])

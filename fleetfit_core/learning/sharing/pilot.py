@@ -21,7 +21,9 @@ _GAMMAS = 4.0 ** np.arange(-3, 4)  # times 1 / features, smoothest first
 _ROWS = 8_000
 _POOL = 2_000  # readings that may become landmarks
 _LANDMARKS = 256
-_CURVATURE_CELLS = 7_000_000  # the coordinator keeps a few width × width matrices for every node
+_FEW_LANDMARKS = 16
+_SPARED = 0.015  # the share of the loss that may be given up for fewer landmarks
+_CELLS = 7_000_000  # the coordinator keeps a few width × width matrices for every node
 _UNEXPLAINED = 1e-4  # of a reading's kernel value, at which it needs no landmark of its own
 _REWEIGHINGS = 3
 _LEAST_RELEVANCE = 0.02
@@ -51,7 +53,9 @@ def pilot(
     # Nodes without labels help to place the landmarks, as their models must cover their readings.
     share = 1 + 2 * _POOL // len(surveys)
     pool = rng.permutation(np.vstack([rng.permutation(rows.X)[:share] for rows in shuffled]))
-    most = min(_LANDMARKS, int((_CURVATURE_CELLS / len(surveys)) ** 0.5))
+    # About √rows landmarks are enough for Nyström, and more would cost more bytes than the rows.
+    affordable = min(2 * sum(survey.labelled for survey in surveys), _CELLS / len(surveys))
+    most = min(max(int(affordable**0.5), _FEW_LANDMARKS), _LANDMARKS)
     kernels = _Kernels(plain, pool[:_POOL], most, rng)
 
     if not any(sample.held.any() for sample in samples):
@@ -104,10 +108,10 @@ class _Kernels:
 
         # A round's bytes grow with the landmarks, and its work with their cube.
         full = best
-        while len(landmarks := best.setup.features.landmarks) > 16:
+        while len(landmarks := best.setup.features.landmarks) > _FEW_LANDMARKS:
             fewer = replace(best.setup.features, landmarks=landmarks[: len(landmarks) * 2 // 3])
             tried = rehearse(replace(best.setup, features=fewer), samples)
-            if _beats(full, tried):
+            if tried.loss > (1 + _SPARED) * full.loss:
                 break
             best = tried
         return best

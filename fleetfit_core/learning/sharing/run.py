@@ -84,9 +84,7 @@ class Run:
             None if labels else self.setup.epsilon * self.setup.target_scale,
             C=solver.C,
         )
-        self._search = Search(
-            solver, self._members, graph.components(), spec.classifies, settings, self.progress
-        )
+        self._search = Search(solver, self._members, spec.classifies, settings, self.progress)
         self._script = self._play()
         self._due = next(self._script)
 

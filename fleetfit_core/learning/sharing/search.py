@@ -12,7 +12,7 @@ import numpy as np
 
 from fleetfit_core.learning.arrays import Floats, Ints
 from fleetfit_core.learning.sharing.methods import Method
-from fleetfit_core.learning.sharing.path import Path, gain
+from fleetfit_core.learning.sharing.path import gain
 from fleetfit_core.learning.sharing.progress import PathPoint, Progress
 from fleetfit_core.learning.sharing.records import Result, Round, Score
 from fleetfit_core.learning.sharing.settings import SharingSettings
@@ -21,7 +21,7 @@ T = TypeVar("T")
 Script = Generator[dict[str, Round], Mapping[str, Result], T]
 
 _SETTLED = 0.002  # a change in validation from one round to the next that is not worth another
-_C_STEP = 1 / 8
+_C_FACTOR, _C_STEPS = 8.0, 2
 _ASKINGS = 2
 _SILENT_ROUNDS = 4
 
@@ -35,23 +35,23 @@ class Fit:
 
     weights: Floats
     clusters: Ints
+    fused: bool
     scores: dict[str, Score]
     losses: Floats
 
 
 class Search:
-    """`components` is the number of clusters once every edge has fused."""
+    """Drives `method` over the nodes named in `members`, and keeps `progress` up to date."""
 
     def __init__(
         self,
         method: Method,
         members: Sequence[str],
-        components: int,
         classifies: bool,
         settings: SharingSettings,
         progress: Progress,
     ) -> None:
-        self._method, self._members, self._components = method, members, components
+        self._method, self._members = method, members
         self._classifies, self._settings, self._progress = classifies, settings, progress
         self._final_rounds = min(2 * method.rounds_per_fit, settings.max_rounds // 2)
         self._silence = 0
@@ -60,20 +60,38 @@ class Search:
         self.cut_short: str | None = None  # why, if a walk could not go to its end
 
     def choose_lam(self) -> Script[Fit]:
-        path = self._method.path()
-        best = yield from self._walk(path, None, lam_per_C=None)
-        self._progress.lam = path.best
+        """Leaves the method as it was at the best λ, so that what follows starts warm."""
+        path, best, warm = self._method.path(), None, self._method
+        while path.value is not None:
+            fit = yield from self._fit(path.value)
+            # With no scores there is nothing to compare, and nothing to gain by going on.
+            if (fit.scores or not best) and path.record(fit.losses, fit.fused):
+                best, warm = fit, deepcopy(self._method)
+            if not fit.scores or (path.value and not self._can_try_another()):
+                break
+        assert best is not None
+        self._method, self._progress.lam = warm, path.best
         return best
 
     def choose_C(self, best: Fit) -> Script[Fit]:
-        """λ moves with C, which keeps the sharing as it is and changes only the smoothness."""
-        C, lam = self._method.C, self._progress.lam
-        if C is None or lam is None or self._settings.C or self._settings.lam:
+        """C began as large as one fused fleet needs, so smaller clusters may do better with less.
+
+        λ falls with it, which keeps the sharing as it is and changes only the smoothness.
+        """
+        if best.fused or not self._method.may_lower_C:
             return best
-        path = Path(C, _C_STEP, most=4, patience=1)
-        path.record(best.losses)
-        best = yield from self._walk(path, best, lam / C)
-        self._progress.lam, self._progress.C = path.best * (lam / C), path.best
+        progress = self._progress
+        for _ in range(_C_STEPS):
+            C, lam = progress.C, progress.lam
+            if not (C and lam and best.scores and self._can_try_another()):
+                break
+            warm = deepcopy(self._method)
+            progress.C = self._method.C = C / _C_FACTOR
+            fit = yield from self._fit(lam / _C_FACTOR)
+            if gain(best.losses, fit.losses)[0] < _SETTLED:
+                self._method, progress.C, progress.lam = warm, C, lam
+                break
+            best = fit
         return best
 
     def ask_scores(self, questions: Mapping[str, Round]) -> Script[dict[str, tuple[Score, ...]]]:
@@ -100,34 +118,14 @@ class Search:
                 break
             fit = yield from self._round(final=True, scored=done > 0)
             if self._progress.converged:
-                return self._now({})
+                return self._now()
             if fit.scores and gain(best.losses, fit.losses)[0] >= -_SETTLED:
                 best = fit
-        return best if held_out.scores else self._now({})
-
-    def _walk(self, path: Path, best: Fit | None, lam_per_C: float | None) -> Script[Fit]:
-        """Walk λ, or C if `lam_per_C` is given. The method ends as it was at the best value."""
-        progress, warm = self._progress, deepcopy(self._method)
-        while path.value is not None:
-            if best and not self._spare(self._final_rounds + 1):
-                break
-            progress.lam = path.value
-            if lam_per_C is not None:
-                progress.lam, self._method.C = path.value * lam_per_C, path.value
-                progress.C = path.value
-            fit = yield from self._fit(progress.lam)
-            fused = lam_per_C is None and len(np.unique(fit.clusters)) == self._components
-            if path.record(fit.losses, fused):
-                best, warm = fit, deepcopy(self._method)
-            if not fit.scores:
-                break
-        self._method = warm
-        assert best is not None
-        return best
+        return best if held_out.scores else self._now()
 
     def _fit(self, lam: float) -> Script[Fit]:
         """Go on until the fit converges or validation settles."""
-        began = self._progress.rounds
+        began, self._progress.lam = self._progress.rounds, lam
         self._method.restart(lam, final=False)
         fit = yield from self._round(final=False, scored=False)
         # The first fit starts from nothing, and the later ones from it.
@@ -138,8 +136,7 @@ class Search:
             last, fit = fit, (yield from self._round(final=False, scored=True))
             settled = last.scores and abs(gain(last.losses, fit.losses)[0]) < _SETTLED
             # A lost score is stood in for by the node's last, from nearly the same weights.
-            scores = last.scores | fit.scores
-            fit = Fit(fit.weights, fit.clusters, scores, self._losses(scores))
+            fit = self._scored(fit, last.scores | fit.scores)
             if settled or self._progress.converged:
                 break
         score = float(np.nanmean(fit.losses)) if fit.scores else None
@@ -149,7 +146,7 @@ class Search:
 
     def _round(self, final: bool, scored: bool) -> Script[Fit]:
         """One round. If `scored`, the nodes also score the solution that it starts from."""
-        before = self._now({})
+        before = self._now()
         rounds = self._method.rounds(Round(self._progress.rounds, final=final))
         results = yield from self._ask(
             {
@@ -163,13 +160,17 @@ class Search:
         self._progress.converged = bool(results) and self._method.converged
         scores = {node: result.scores[0] for node, result in results.items() if result.scores}
         self.scorers |= scores.keys()
-        return Fit(before.weights, before.clusters, scores, self._losses(scores))
+        return self._scored(before, scores)
 
     def _ask(self, rounds: dict[str, Round]) -> Script[Mapping[str, Result]]:
         results = yield rounds
         self._progress.rounds += 1
         self._silence = 0 if results else self._silence + 1
         return results
+
+    def _can_try_another(self) -> bool:
+        """A fit takes two rounds at the least, and must leave those of the final fit."""
+        return self._spare(self._final_rounds + 1)
 
     def _spare(self, reserve: int) -> bool:
         """Whether another round can be had, with `reserve` more to follow."""
@@ -181,10 +182,10 @@ class Search:
             return True
         return False
 
-    def _now(self, scores: dict[str, Score]) -> Fit:
-        method = self._method
-        return Fit(method.solution.copy(), method.clusters(), scores, self._losses(scores))
+    def _now(self) -> Fit:
+        method, unknown = self._method, np.full(len(self._members), np.nan)
+        return Fit(method.solution.copy(), method.clusters(), method.fused, {}, unknown)
 
-    def _losses(self, scores: Mapping[str, Score]) -> Floats:
+    def _scored(self, fit: Fit, scores: dict[str, Score]) -> Fit:
         losses = np.array([scores[n].loss if n in scores else np.nan for n in self._members])
-        return losses if self._classifies else np.sqrt(losses)
+        return replace(fit, scores=scores, losses=losses if self._classifies else np.sqrt(losses))

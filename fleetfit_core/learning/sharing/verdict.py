@@ -85,7 +85,9 @@ def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
         (gains - np.average(gains, weights=precision)) ** 2 - noise, None, precision
     )
     between = max(float(spread), 0.0)
-    fleet = float(np.average(gains, weights=usual / (noise + between)))
+    precision = usual / (noise + between)
+    # λ was chosen on these same rows, so the fleet's gain is taken one standard error down.
+    fleet = float(np.average(gains, weights=precision) - precision.sum() ** -0.5)
     shrunk = fleet + between / (between + noise) * (gains - fleet)
     expected = np.where(usual & (gains**2 <= _CLEARLY**2 * noise), shrunk, gains)
     return set(compress(paired, expected > _WORTH)), fleet > _WORTH
