@@ -9,16 +9,16 @@ minutes, Table 2's grid is searched on a node's first sample and that point fitt
 
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import cache
 from itertools import permutations
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.svm import OneClassSVM
 from threadpoolctl import threadpool_limits
 
 from benchmarks import fleets
-from benchmarks.reuse_scores import EXPERIMENTS, KERNELS, PAPERS_TEST, reuse, score
+from benchmarks.reuse_scores import KERNELS, PAPERS_TEST, reuse, score
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.folds import Folds
 from fleetfit_core.learning.model import Model
@@ -31,28 +31,35 @@ MARGIN = 0.05
 COLUMNS = ("MMD", "OCSVM strict", "OCSVM", "0.6 strict", "0.6", "0.8 strict", "0.8", "speedup")
 
 
-@dataclass(frozen=True)
-class Case:
-    """A row of Table 1 (experiment 0 is the bank data), and the paper's figures for `COLUMNS`."""
+class Case(NamedTuple):
+    """A row of Table 1. Experiment 0 is the bank data."""
 
     experiment: int
     form: str
     similar: tuple[str, ...]
     kernel: Kernel
     bandwidth: float
-    paper: tuple[float | None, ...]
 
 
-CASES = (
-    Case(1, "original", ("pi2", "pi4"), "rbf", 10, (1, 1, 1, 1, 1, 1, 1, 0.26)),
-    Case(2, "original", ("pi3", "pi5"), "rbf", 100, (None, 0.94, 0.95, 0.89, 0.9, 0.46, 0.47, 0.28)),
-    Case(3, "original", ("pi2", "pi4"), "rbf", 5, (None, 0.38, 0.98, 0.38, 0.98, 0.38, 0.98, 0.23)),
-    Case(1, "standardised", ("pi2", "pi3", "pi4"), "rbf", 0.5, (1, 0.39, 0.8, 0.39, 0.8, 0.39, 0.8, 0.23)),
-    Case(2, "standardised", ("pi2", "pi3", "pi5"), "rbf", 1, (None, 0.29, 0.33, 0.27, 0.29, 0.25, 0.25, 0.3)),
-    Case(3, "standardised", ("pi2", "pi4"), "rbf", 1, (1, 1, 1, 1, 1, 1, 1, 0.24)),
-    Case(0, "balanced", ("pi1", "pi2", "pi3"), "linear", 0.001, (None, 0.58, 0.99, 0.58, 0.99, 0.58, 0.99, 0.41)),
-    Case(0, "unbalanced", ("pi4", "pi5"), "linear", 0.001, (None, 0.56, 1, 0.56, 1, 0.56, 1, 0.29)),
-)  # fmt: skip
+# The paper's figures for `COLUMNS`; None where it gives none.
+PAPER = {
+    Case(1, "original", ("pi2", "pi4"), "rbf", 10):
+        (1, 1, 1, 1, 1, 1, 1, 0.26),
+    Case(2, "original", ("pi3", "pi5"), "rbf", 100):
+        (None, 0.94, 0.95, 0.89, 0.9, 0.46, 0.47, 0.28),
+    Case(3, "original", ("pi2", "pi4"), "rbf", 5):
+        (None, 0.38, 0.98, 0.38, 0.98, 0.38, 0.98, 0.23),
+    Case(1, "standardised", ("pi2", "pi3", "pi4"), "rbf", 0.5):
+        (1, 0.39, 0.8, 0.39, 0.8, 0.39, 0.8, 0.23),
+    Case(2, "standardised", ("pi2", "pi3", "pi5"), "rbf", 1):
+        (None, 0.29, 0.33, 0.27, 0.29, 0.25, 0.25, 0.3),
+    Case(3, "standardised", ("pi2", "pi4"), "rbf", 1):
+        (1, 1, 1, 1, 1, 1, 1, 0.24),
+    Case(0, "balanced", ("pi1", "pi2", "pi3"), "linear", 0.001):
+        (None, 0.58, 0.99, 0.58, 0.99, 0.58, 0.99, 0.41),
+    Case(0, "unbalanced", ("pi4", "pi5"), "linear", 0.001):
+        (None, 0.56, 1, 0.56, 1, 0.56, 1, 0.29),
+}  # fmt: skip
 PAPER_AVERAGES = {
     "original": (0.78, 0.79, 0.97, 0.77, 0.95, 0.59, 0.77, 0.26),
     "standardised": (0.82, 0.47, 0.65, 0.46, 0.63, 0.45, 0.61, 0.26),
@@ -69,6 +76,8 @@ def inliers(case: Case) -> dict[str, Rows]:
     fleet = {}
     for node, (train, test) in sorted(splits.items()):
         rows = Rows(np.vstack([train.X, test.X]), np.append(train.y, test.y), train.labels)
+        if case.experiment:  # the published runs predict humidity from temperature
+            rows = Rows(rows.y[:, None], rows.X[:, 0])
         if case.form == "standardised":
             Z = (points(rows) - points(rows).mean(axis=0)) / points(rows).std(axis=0)
             rows = Rows(Z[:, :-1], Z[:, -1])
@@ -117,11 +126,12 @@ def published_pairs(case: Case, fleet: dict[str, Rows]) -> list[published.Pair]:
     return published.directed(pairs, overlaps)
 
 
-def precision(forward: float, backward: float) -> list[float]:
-    """All of `COLUMNS` but the last, from the share of the own score kept in each direction."""
-    directions = [forward >= backward, forward >= backward - MARGIN]
-    combined = [right and forward >= least for least in (0.6, 0.8) for right in directions]
-    return [max(forward, backward) >= 0.8, *directions, *combined]
+def precision(forward: float, backward: float, recipient: float, donor: float) -> list[float]:
+    """All of `COLUMNS` but the last, from each model's score on the other node and on its own."""
+    directions = [forward >= backward, forward > backward - MARGIN]
+    kept = forward / recipient
+    combined = [right and kept > least for least in (0.6, 0.8) for right in directions]
+    return [(kept if directions[0] else backward / donor) > 0.8, *directions, *combined]
 
 
 def measure(case: Case, seed: int) -> dict[str, list[list[float]]]:
@@ -132,20 +142,20 @@ def measure(case: Case, seed: int) -> dict[str, list[list[float]]]:
     found = defaultdict(list)
     for spec in specs(case):
         own = {node: own_model(case, node, rows, spec) for node, rows in fleet.items()}
-
-        def kept(model: Model, node: str, own: dict[str, Model] = own) -> float:
-            return score(model, fleet[node]) / score(own[node], fleet[node])
-
-        judged = [
-            precision(kept(own[names[x]], names[y]), kept(own[names[y]], names[x]))
-            for x, y in pairs
-        ]
+        judged = []
+        for x, y in ((names[x], names[y]) for x, y in pairs):
+            trials = (x, y), (y, x), (y, y), (x, x)
+            judged.append(precision(*(score(own[model], fleet[node]) for model, node in trials)))
         means = np.mean(judged, axis=0) if judged else np.full(len(COLUMNS) - 1, np.nan)
         found["published"].append([*means, len(published.replacements(pairs)) / len(fleet)])
 
         # The default rule has no pairs and directions to judge, only the models that it hands out.
         planner = reuse(fleet, spec, **PAPERS_TEST)
-        shares = [kept(planner.models_[n], n) for n, d in planner.decisions_.items() if d.donor]
+        shares = [
+            score(planner.models_[node], rows) / score(own[node], rows)
+            for node, rows in fleet.items()
+            if planner.decisions_[node].donor
+        ]
         loose, tight = (np.mean(np.greater(shares, t)) if shares else np.nan for t in (0.6, 0.8))
         found["default"].append(
             [*[np.nan] * 4, float(loose), np.nan, float(tight), len(shares) / len(fleet)]
@@ -170,14 +180,14 @@ def print_rows(
 def main(samples: int) -> None:
     print(f"| data | rule | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
     pooled: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
-    for case in CASES:
+    for case, figures in PAPER.items():
         ours = defaultdict(list)
         for seed in range(samples):
             for rule, rows in measure(case, seed).items():
                 ours[rule] += rows
                 pooled[case.form][rule] += rows
         name = f"GNFUV {case.experiment}" if case.experiment else "bank"
-        print_rows(f"{name}, {case.form}", case.paper, ours)
+        print_rows(f"{name}, {case.form}", figures, ours)
     for form, paper in PAPER_AVERAGES.items():
         print_rows(f"GNFUV, all {form}", paper, pooled[form])
     print("\n† more than 0.1 from the paper: docs/reuse.md gives the reasons.")

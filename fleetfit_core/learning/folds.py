@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import numpy.typing as npt
 
 from fleetfit_core.learning.arrays import Bools, Floats, Ints
 from fleetfit_core.learning.rows import Rows, Spec
@@ -61,7 +62,8 @@ class Folds:
         for limit in (min(room, 20 * most), min(room, most)):
             chosen, stands_for = _thin(y[usable], limit, bool(rows.labels))
             kept = usable[chosen]
-            same = _identities(rows.X[index[kept]], y[kept])
+            table = np.column_stack([rows.X[index[kept]], y[kept]])
+            _, same = np.unique(_keys(table), return_inverse=True)
             if same.max() < most:
                 break
         _, first, entry = np.unique(
@@ -82,6 +84,19 @@ class Folds:
         weights = np.bincount(self.twin[which], self.weights[which])
         present = np.flatnonzero(weights)
         return self.rows.take(present), np.asarray(weights[present], dtype=np.float64)
+
+    def pooled(self, which: Bools) -> tuple[Rows, Floats]:
+        """As `merged`, but rows with equal features become one row with their mean target.
+
+        An SVR follows the median, which leaps where a quantised input has two clusters of targets.
+        """
+        rows, weights = self.merged(which)
+        if rows.labels:
+            return rows, weights
+        _, first, group = np.unique(_keys(rows.X), return_index=True, return_inverse=True)
+        totals = np.bincount(group, weights).astype(np.float64)
+        offsets = np.bincount(group, weights * (rows.y - rows.y[0])) / totals
+        return Rows(rows.X[first], rows.y[0] + offsets), totals
 
     def moments(self, which: Bools | None = None) -> Moments:
         """The moments of the readings that the rows stand for."""
@@ -110,7 +125,6 @@ def _thin(y: Floats, most: int, classifies: bool) -> tuple[Ints, Floats]:
     return chosen, share[codes[chosen]] / share.max()
 
 
-def _identities(X: Floats, y: Floats) -> Ints:
-    """A number for each row, from 0 up, that equal rows share."""
-    table = np.ascontiguousarray(np.column_stack([X, y]))
-    return np.unique(table.view(f"V{table[0].nbytes}").ravel(), return_inverse=True)[1]
+def _keys(table: Floats) -> npt.NDArray[np.void]:
+    """Each row as one value, which sorts many times faster than a row does."""
+    return np.ascontiguousarray(table).view(f"V{table[0].nbytes}").ravel()

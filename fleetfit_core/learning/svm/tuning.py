@@ -50,7 +50,7 @@ def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
     def fitted(folds: Folds, without: int | None, setting: Setting) -> Model:
         # scikit-learn's configuration belongs to the thread.
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            return fit_one(*folds.merged(folds.fold != without), moments, spec, setting)
+            return fit_one(*folds.pooled(folds.fold != without), moments, spec, setting)
 
     def fold_loss(fold: int, setting: Setting) -> float:
         return held_out_loss(fitted(search, fold, setting), search, fold)
@@ -101,6 +101,8 @@ def _first_setting(folds: Folds, moments: Moments, spec: Spec) -> Setting:
     if spec.kernel == "linear":
         return Setting(0.5 / ridge.penalty)
     noise = np.sqrt(ridge.loss) / (moments.target_deviation or 1.0)
+    pooled, weights = folds.pooled(folds.counts > 0)
+    noise *= np.sqrt(len(pooled) / weights.sum())  # a mean of several readings is less noisy
     epsilon = _bounded("epsilon", _TUBE * noise)
     return Setting(_bounded("C", noise / ridge.penalty), ridge.gamma, epsilon)
 
