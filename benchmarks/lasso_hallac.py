@@ -29,7 +29,7 @@ def main() -> None:
     print("seed | model | lam | accuracy | clusters | rounds | CPU, s")
     for seed in map(int, sys.argv[1:] or "0"):
         X, y, edges = generate(seed)
-        for name, lam in (("local", 0.0), ("pooled", 1e3), ("auto", "auto")):
+        for name, lam in (("auto", "auto"), ("local", 0.0), ("pooled", 1e3)):
             began = process_time()
             model = NetworkLasso("hinge", C, lam).fit(X[:, :ROWS], y[:, :ROWS], edges)
             seconds = process_time() - began

@@ -134,12 +134,15 @@ class NetworkLasso:
         consensus.restart(lam)
         while not consensus.done:
             consensus.absorb(wstep.answer(consensus.steps()))
+        if consensus.gone.any():
+            node = consensus.gone.argmax()
+            raise DataError(f"node {node}'s values are too large to fit; scale them down")
         self.n_rounds_ += consensus.rounds
 
     def _choose_lam(
         self, consensus: Consensus, fleet: list[Rows], degree: float
     ) -> tuple[float, Consensus]:
-        """The value that validates best, with the solver as it stood there."""
+        """The lam to fit all rows with, and the solver as it stood where validation was best."""
         masks = [validation_mask(rows) for rows in fleet]
         held = [rows.take(mask) for rows, mask in zip(fleet, masks, strict=True)]
         if not any(map(len, held)):
@@ -161,7 +164,8 @@ class NetworkLasso:
                 if path.record(losses, consensus.fused):
                     best = deepcopy(consensus)
             lam = path.best
-        return lam, best
+        # The final fit has more rows, and that noise grows as their square root.
+        return lam * float(np.sqrt(sum(map(len, fleet)) / sum(map(len, kept)))), best
 
     def _validate(self, w: Floats, rows: Rows) -> float:
         """A node's RMSE or error rate, or NaN if it has no rows to tell by."""

@@ -125,6 +125,7 @@ def test_a_fit_that_did_not_converge_warns():
         ({"Xs": [X, np.where(X == 2, np.nan, X)]}, r"Xs\[1\] holds NaN.* row 2"),
         ({"Xs": [X, [["a"]] * 4]}, r"Xs\[1\] must be an array of numbers"),
         ({"Xs": np.zeros((2, 4, 300))}, "give 1 to 256"),
+        ({"Xs": [X, X * 1e28]}, "node 1's values are too large"),
         ({"ys": [Y, Y[:3]]}, r"ys\[1\] has shape"),
         ({"ys": [Y * 0, Y * 0]}, "2 to 64 classes"),
         ({"ys": [Y, [0, 1, np.nan, 1]]}, "NaN as a label"),

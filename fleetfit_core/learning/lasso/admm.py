@@ -79,6 +79,11 @@ class Consensus:
         ends = self._labels[self._edges]
         return bool((ends[:, 0] == ends[:, 1]).all())
 
+    @property
+    def gone(self) -> Bools:
+        """(nodes,) which nodes the run has stopped waiting for."""
+        return self._missed >= _PATIENCE
+
     def clusters(self) -> Ints:
         """(nodes,) labels from 0. Nodes that have fused share one, and share their model."""
         return self._labels
@@ -109,10 +114,9 @@ class Consensus:
         primal, dual = self._measure(fresh, cost_at_z)
         if self._in_step.any():
             penalties.balance(primal, dual, self._in_step, self.rounds)
-        gone = self._missed >= _PATIENCE
-        accounted = fresh.any() and (self._heard | gone).all()
+        accounted = fresh.any() and (self._heard | self.gone).all()
         self.converged = bool(accounted and sum(self.residuals[-1]) <= self.tolerance)
-        self.done = self.converged or self.rounds >= self.max_rounds or bool(gone.all())
+        self.done = self.converged or self.rounds >= self.max_rounds or bool(self.gone.all())
 
         self._prepared = False
         self._number += 1
@@ -162,7 +166,9 @@ class Consensus:
     def _accept(self, node: int, answer: Answer) -> bool:
         if answer.round != self._number or answer.w.shape != self._w.shape[1:]:
             return False
-        squares = [np.vdot(each, each) for each in (answer.w[:-1], answer.w, answer.gradient)]
+        squares = [
+            float(np.vdot(each, each)) for each in (answer.w[:-1], answer.w, answer.gradient)
+        ]
         if max(answer.cost, answer.cost_at_z, *squares) > _ABSURD:
             return False
         if squares[0] > 2.001 * answer.cost + 1e-12:
@@ -184,8 +190,7 @@ class Consensus:
         # Each cost lies above its tangent at w plus its least curvature. The graph's prox over
         # those quadratics therefore bounds the optimum from below, however roughly it is solved.
         least = self._penalties.least()
-        gone = self._missed >= _PATIENCE
-        least[gone] = self._penalties.matrix[gone]
+        least[self.gone] = self._penalties.matrix[self.gone]
         duals = [prox.dual]
         if self._in_step.any():
             bound = copy(prox)

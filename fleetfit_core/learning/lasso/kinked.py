@@ -63,7 +63,8 @@ def minimise_kinked(
         if narrowing < len(u):
             speed = sigma * shift
             moving = ((raw - _LONGEST_STEP * speed).clip(0.0, 1.0) != new) & ~narrow
-            length = _line_search(*_only(moving, raw, speed, c * shift), gradient, d)
+            raw, speed, work = _only(moving, raw, speed, c * shift)
+            length = _line_search(raw, speed, work, gradient, d)
             length[narrow] = 1.0
             d, shift = length * d, length * shift
         u, short = u + d, short - shift
@@ -120,4 +121,5 @@ def _line_search(raw: Floats, speed: Floats, work: Floats, gradient: Floats, d: 
     rate = np.maximum(change.cumsum(axis=1), 0.0) + np.vecdot(d, d)[:, None]
     offset = (change * when).cumsum(axis=1) - np.vecdot(gradient, d)[:, None]
     last = first + (rate[:, 1:] * when[:, 1:] < offset[:, 1:]).sum(axis=1, keepdims=True)
-    return np.minimum(offset.take(last) / (rate.take(last) + 1e-300), _LONGEST_STEP)
+    length: Floats = offset.take(last) / (rate.take(last) + 1e-300)
+    return np.minimum(length, _LONGEST_STEP)
