@@ -181,7 +181,7 @@ def main(samples: int) -> None:
     print(f"| data | rule | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
     pooled: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for case, figures in PAPER.items():
-        ours = defaultdict(list)
+        ours: dict[str, list[list[float]]] = defaultdict(list)
         for seed in range(samples):
             for rule, rows in measure(case, seed).items():
                 ours[rule] += rows
