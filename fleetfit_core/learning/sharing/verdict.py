@@ -18,6 +18,9 @@ from fleetfit_core.learning.sharing.records import Score
 FEWEST_CHECKS = 3  # validation rows, below which a model counts as unverified
 
 _WORTH = 0.005  # of a yardstick, so about 1% of a typical loss: less is not worth a new model
+# An incumbent was tuned or accepted on the very rows that now judge it. Being the better of just
+# two equal models there flatters it by 1/√(2π) standard errors, which no fleet averages out.
+_FLATTERY = 0.4
 _PRIOR_ROWS = 10  # the weight of the fleet's noise in the estimate of one node's
 _CLEARLY = 2.5  # standard errors at which a node's own rows overrule the fleet
 
@@ -71,7 +74,7 @@ def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
         [(s.rows, s.loss, s.incumbent, s.error) for s in paired.values()], dtype=np.float64
     ).T
     yardstick = np.maximum(yardsticks(old, new), errors)
-    gains = (old - new) / yardstick
+    gains = (old + _FLATTERY * errors - new) / yardstick
     # Five rows on which two models agree show no noise, and yet say little.
     per_row = rows * (errors / yardstick) ** 2
     noise = (rows * per_row + _PRIOR_ROWS * per_row.mean()) / (rows + _PRIOR_ROWS) / rows + 1e-12

@@ -174,8 +174,12 @@ def true_model(group):
 
 
 def test_a_run_that_cannot_beat_the_incumbents_is_cut_short():
-    rows = two_groups()
-    held = {node: judge(true_model(int(node[1:]) % 2), rows[node], LINEAR) for node in rows}
+    # No two nodes are alike, and each already holds its true model.
+    rng = np.random.default_rng(0)
+    truths = {f"n{t}": replace(true_model(0), linear=rng.normal(size=(6, 1))) for t in range(6)}
+    Xs = dict(zip(truths, 1000 + 10 * rng.normal(size=(6, 12, 6)), strict=True))
+    rows = {n: Rows(X, truths[n].predict(X) + rng.normal(0, 0.3, 12)) for n, X in Xs.items()}
+    held = {node: judge(truths[node], rows[node], LINEAR) for node in rows}
     run = share(rows, incumbents=held)
     assert not any(outcome.adopt for outcome in run.outcomes.values())
     assert "gained nothing" in run.progress.stopped
