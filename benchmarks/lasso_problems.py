@@ -64,12 +64,12 @@ class Problem:
         return cp.sum_squares(W[:, :-1]) / 2 + self.C * loss + self.lam * self.weights @ apart
 
 
-def options() -> argparse.Namespace:
+def options() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser()
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sets", nargs="+", choices=PUBLIC, default=PUBLIC)
     parser.add_argument("--lams", nargs="+", type=float, default=LAMS)
-    return parser.parse_args()
+    return parser
 
 
 def public(name: str, seed: int) -> Problem:

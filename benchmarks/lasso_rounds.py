@@ -1,6 +1,6 @@
 """Rounds to within 0.1% of the optimum from a cold start, beside textbook ADMM.
 
-python -m benchmarks.lasso_rounds [--seed N] [--sets SET ...] [--lams LAM ...]
+python -m benchmarks.lasso_rounds [--seed N] [--sets SET ...] [--lams LAM ...] [--cap N]
 """
 
 import itertools
@@ -11,11 +11,9 @@ import numpy as np
 
 from benchmarks.lasso_problems import Problem, options, public
 from fleetfit_core.learning.arrays import Floats
-from fleetfit_core.learning.lasso.admm import TOLERANCE, Consensus
+from fleetfit_core.learning.lasso.admm import MAX_ROUNDS, TOLERANCE, Consensus
 from fleetfit_core.learning.lasso.rounds import Step
 from fleetfit_core.learning.lasso.wstep import WStep
-
-CAP = 1000
 
 
 def wstep(problem: Problem) -> WStep:
@@ -65,27 +63,34 @@ def rounds_to(goal: float, problem: Problem, run: Iterator[Floats], cap: int) ->
     return cap
 
 
-def compare(problem: Problem) -> tuple[list[int], float]:
+def compare(problem: Problem, cap: int) -> tuple[list[int], float]:
     """Rounds for ours, its own stop, the textbook at rho = 1 and at its best; and that best rho."""
     # Clarabel needs minutes for UNSW-NB15. The duality gap vouches for this optimum instead.
     goal = 1.001 * min(map(problem.objective, ours(problem, 2e-5)))
     solutions = list(ours(problem))
-    plain = rounds_to(goal, problem, textbook(problem, 1.0), CAP)
+    plain = rounds_to(goal, problem, textbook(problem, 1.0), cap)
     best, best_rho = plain, 1.0
     # The likeliest go first, as each run is stopped once it can no longer win.
     for rho in problem.lam * 10.0 ** np.array([0, -1, 1, -2, 2]):
         if rho != 1 and (rounds := rounds_to(goal, problem, textbook(problem, rho), best)) < best:
             best, best_rho = rounds, rho
-    return [rounds_to(goal, problem, iter(solutions), CAP), len(solutions), plain, best], best_rho
+    return [
+        rounds_to(goal, problem, iter(solutions), MAX_ROUNDS),
+        len(solutions),
+        plain,
+        best,
+    ], best_rho
 
 
 def main() -> None:
-    chosen = options()
+    parser = options()
+    parser.add_argument("--cap", type=int, default=1000, help="most rounds of a textbook run")
+    chosen = parser.parse_args()
     print("set | lam | ours | ours, to its own stop | textbook, rho = 1 | textbook, best rho")
     for name in chosen.sets:
         problem, totals = public(name, chosen.seed), np.zeros(4, dtype=int)
         for lam in chosen.lams:
-            counts, rho = compare(replace(problem, lam=lam))
+            counts, rho = compare(replace(problem, lam=lam), chosen.cap)
             totals += counts
             print(name, lam, *counts[:3], f"{counts[3]} at {rho:g}", sep=" | ", flush=True)
         ratios = (f"{total} ({total / totals[0]:.1f}x)" for total in totals[2:])

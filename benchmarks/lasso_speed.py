@@ -12,7 +12,7 @@ from benchmarks.lasso_problems import options, public
 
 
 def main() -> None:
-    chosen = options()
+    chosen = options().parse_args()
     print("set | lam | ours, s | Clarabel to 0.1%, s | ratio | our objective over Clarabel's")
     for name in chosen.sets:
         fleet, totals = public(name, chosen.seed), np.zeros(2)

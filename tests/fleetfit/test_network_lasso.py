@@ -29,6 +29,11 @@ def test_the_defaults_come_within_a_thousandth_of_cvxpy(loss, seed, lam):
     assert problem.objective(W) == pytest.approx(problem.objective(problem.solve()), rel=1e-3)
 
 
+def test_a_one_class_node_far_from_zero_does_not_end_the_fit_early():
+    problem = awkward(1015, "hinge", 0.01)
+    assert problem.objective(problem.fit()[1]) < 1.001 * problem.objective(problem.solve())
+
+
 def test_three_classes_come_within_a_thousandth_of_cvxpy():
     rng = np.random.default_rng(0)
     Xs, edges = rng.normal(size=(3, 30, 2)), [(0, 1), (1, 2)]

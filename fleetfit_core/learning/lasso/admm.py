@@ -189,7 +189,7 @@ class Consensus:
 
         # Each cost lies above its tangent at w plus its least curvature. The graph's prox over
         # those quadratics therefore bounds the optimum from below, however roughly it is solved.
-        least = self._penalties.least()
+        least = self._penalties.least(self._strain)
         least[self.gone] = self._penalties.matrix[self.gone]
         duals = [prox.dual]
         if self._in_step.any():

@@ -23,7 +23,7 @@ _SETTLING = 30  # rounds after which rho changes half as readily
 class Penalties:
     """Each node's `matrix` (nodes, p, p), and the `anchor`, `rho`, `ridge` and `level` behind it.
 
-    `wanted` marks the nodes whose curvature is to be asked for. `strain` is the fleet's.
+    `wanted` marks the nodes whose curvature is to be asked for.
     """
 
     def __init__(self, shape: tuple[int, int, int], degrees: Floats) -> None:
@@ -77,12 +77,13 @@ class Penalties:
         self.ridge = np.where(pull > 0, 1.0, _LOOSE)
         self.matrix, self.level = self._build(self.rho, self.ridge)
 
-    def least(self) -> Floats:
+    def least(self, strains: Floats) -> Floats:
         """(nodes, p, p) the curvature that each cost is taken to have at the very least.
 
-        The ridge is certain. The intercept has none, so a little of the loss's is added.
+        The ridge is certain. The intercept has none, so a little of the loss's is added, as far
+        as the node's rows press (`strains`): a one-class node's intercept is free to drift.
         """
-        share = np.minimum(_TRUSTED * self._strain, 0.03 * self.rho)
+        share = np.minimum(_TRUSTED * np.minimum(self._strain, strains), 0.03 * self.rho)
         return self._build(share, np.ones(len(share)))[0]
 
     def _build(self, rho: Floats, ridge: Floats) -> tuple[Floats, Floats]:
