@@ -1,5 +1,6 @@
 """A fleet in memory behind a real dashboard, and names that try to be more than text."""
 
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -62,3 +63,13 @@ def occupied(loop):
         yield
     finally:
         over.set()
+
+
+@contextmanager
+def running(*command):
+    """A command whose output is read while it runs."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()

@@ -68,7 +68,7 @@ def run(
             _write(out, fleet, results)
             console.print(plain(f"Wrote models/, result.json and report.html in {out}."))
         if live:
-            console.print(f"Streaming readings until Ctrl-C. The dashboard is at {page}")
+            console.print(f"Streaming until Ctrl-C. The dashboard is at {page}")
             fleet.loop.every(_LIVE_BEAT, partial(_beat, fleet))
             fleet.stream(interval=0.5)
     return results

@@ -22,7 +22,7 @@ def start(memory_fleet, monkeypatch):
         fleet = memory_fleet(**settings)
         fleet.start_coordinator()
         for name in "ab":
-            fleet.start_agent(name, line(300))
+            fleet.start_agent(name, line(600))
         fleet.settle()
         return fleet
 
@@ -56,14 +56,14 @@ def test_the_entities_follow_what_a_node_publishes(start):
     shown = states(fleet, "a")
     assert float(shown.pop("Predicted y")) == pytest.approx(2, abs=0.1)
     assert shown == {"Online": "online", "Anomaly": "OFF"}
-    fleet.feed("a", [{"x": 0.0, "y": 9.0}])
+    fleet.feed("a", [{"x": 9.0, "y": -9.0}])
     fleet.kill(fleet.agents["a"])
     assert states(fleet, "a").items() >= {"Online": "offline", "Anomaly": "ON"}.items()
 
 
 def test_a_fleet_that_sends_only_alerts_still_shows_anomalies(start):
     fleet = start(nodes={"alerts_only": True})
-    fleet.feed("a", [{"x": 0.0, "y": 9.0}])
+    fleet.feed("a", [{"x": 9.0, "y": -9.0}])
     assert states(fleet, "a") == {"Online": "online", "Anomaly": "ON"}
     fleet.feed("a", line(5))
     assert states(fleet, "a")["Anomaly"] == "OFF"

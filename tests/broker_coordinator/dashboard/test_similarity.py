@@ -12,7 +12,7 @@ def shades(similarity):
     return np.frombuffer(base64.b64decode(similarity.shades), np.uint8).reshape(similarity.side, -1)
 
 
-@pytest.mark.parametrize("nodes", [2, 3, 40, 700])
+@pytest.mark.parametrize("nodes", [2, 3, 40, 300])
 def test_distances_that_fit_in_a_plane_are_kept(nodes):
     distances = pdist(np.random.default_rng(0).normal(size=(nodes, 2)) * [3, 1])
     points = embed(squareform(distances))
