@@ -56,6 +56,23 @@ sudo fleetfit check --config coordinator.toml'
 systemd-analyze verify /etc/systemd/system/fleetfit-*.service
 systemd-analyze security --no-pager | grep fleetfit
 
+as_user "cd /etc/fleetfit/gateway
+sudo fleetfit enroll homeassistant --role reader --out ~
+sudo fleetfit enroll button --role labeller --out ~
+sudo fleetfit enroll plug --role device --write 'tele/plug/#' --read 'cmnd/plug/#' --out ~
+sudo fleetfit enroll pi2 --read tele/plug/SENSOR
+printf 'listener 1884\\nuse_username_as_clientid true\\n' | sudo tee -a broker/mosquitto.conf
+sudo systemctl restart fleetfit-broker"
+/opt/fleetfit/current/bin/python - <<'END'
+import tarfile, tomllib
+from paho.mqtt import subscribe
+login = tomllib.load(tarfile.open("/home/pi/homeassistant.tar.gz").extractfile("homeassistant/login.toml"))
+auth = {key: login[key] for key in ("username", "password")}
+for port, tls in ((8884, {"ca_certs": "/etc/fleetfit/gateway/ca.crt"}), (1884, None)):
+    heard = subscribe.simple("fleetfit/+/from/+/+/prediction", port=port, auth=auth, tls=tls)
+    print("A reader on port", port, "hears", heard.topic)
+END
+
 echo "Freezing the agent."
 kill -STOP "$(show MainPID)"
 await restarted

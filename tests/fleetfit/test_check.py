@@ -1,5 +1,6 @@
 """`fleetfit check` against a real mosquitto: each fault is named."""
 
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -193,6 +194,7 @@ def test_an_mqtt_sensor_is_heard_only_once_its_topic_is_granted(gateway):
         assert "ok    tele/x: temperature = 21.5" in check(config)
 
 
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_a_users_own_broker_with_a_bare_openssl_ca_and_a_password(gateway):
     home, port = gateway.home, free_ports()
     config = f"listener {port} 127.0.0.1\npassword_file {home}/users\n"
