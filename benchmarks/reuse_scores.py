@@ -8,6 +8,7 @@ import numpy as np
 from benchmarks.fleets import Splits
 from fleetfit import ModelReuse
 from fleetfit_core.learning.arrays import Bools, Floats
+from fleetfit_core.learning.folds import count_rows, why_unfit
 from fleetfit_core.learning.model import Model
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.svm import tuning
@@ -61,6 +62,8 @@ def outcome(fleets: list[Splits], spec: Spec, **settings: Any) -> Outcome:
         planner = reuse({node: train for node, (train, _) in fleet.items()}, spec, **settings)
         for node, given in planner.models_.items():
             train, test = fleet[node]
+            if why_unfit(*count_rows(train)):
+                continue  # it has no model of its own to compare with
             reused = planner.decisions_[node].donor is not None
             own = tuning.fit(train, spec).model if reused else given
             found.append([reused, *(f(m, test) for f in (error, score) for m in (given, own))])

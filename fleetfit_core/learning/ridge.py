@@ -25,7 +25,7 @@ _HINGE_STEPS = 8
 class Estimate:
     """The best ridge model's settings, and its (n,) answers from fits that left each fold out.
 
-    `loss` is their weighted mean loss. `gamma` applies to standardised features.
+    `loss` is the mean squared error or squared hinge. `gamma` applies to standardised features.
     """
 
     predicted: Floats
@@ -74,16 +74,21 @@ def _best_penalty(features: Floats, norm: Floats, gamma: float, folds: Folds) ->
     diagonal = np.arange(F.shape[1])
     systems[..., diagonal, diagonal] *= 1 + 1e-12  # twin columns must not make one singular
     systems[..., -1, -1] += 1e-12
-    predicted = np.empty((len(_PENALTIES), len(rows)))
+    targets = signs(rows) if rows.labels else rows.y[:, None]
+    scores = np.empty((len(_PENALTIES), *targets.shape))
+    solve = _squared_hinge if rows.labels else _least_squares
     for part, system in zip(held, systems, strict=True):
-        if rows.labels:
-            solutions = _squared_hinge(system, F[~part], weighted[~part], signs(rows)[~part])
-        else:
-            solutions = np.linalg.solve(system, weighted[~part].T @ rows.y[~part, None])
-        predicted[:, part] = [decide(scores, len(rows.labels)) for scores in F[part] @ solutions]
-    losses = folds.losses(predicted) @ weights / weights.sum()
-    best = len(losses) - 1 - int(losses[::-1].argmin())  # a tie goes to the smoother model
-    return Estimate(predicted[best], float(losses[best]), gamma, float(_PENALTIES[best]))
+        scores[:, part] = F[part] @ solve(system, F[~part], weighted[~part], targets[~part])
+    # Counting mistakes is too noisy to choose by: it would pick the luckiest setting.
+    errors = np.maximum(1 - targets * scores, 0.0) if rows.labels else scores - targets
+    losses = (errors**2).sum(axis=-1) @ weights / weights.sum()
+    best = int(losses.argmin())
+    predicted = decide(scores[best], len(rows.labels))
+    return Estimate(predicted, float(losses[best]), gamma, float(_PENALTIES[best]))
+
+
+def _least_squares(systems: Floats, F: Floats, weighted: Floats, targets: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(systems, weighted.T @ targets), dtype=np.float64)
 
 
 def _squared_hinge(systems: Floats, F: Floats, weighted: Floats, targets: Floats) -> Floats:

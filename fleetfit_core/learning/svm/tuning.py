@@ -23,13 +23,14 @@ from fleetfit_core.learning.survey import Moments
 from fleetfit_core.learning.svm.estimators import Setting, fit_one
 from fleetfit_core.learning.validation import FOLDS, Candidate, judge, predictions
 
-_RIDGE_ROWS, _WALK_ROWS = 1000, 500
+_RIDGE_ROWS, _WALK_ROWS = 2000, 500
 _FIT_ROWS = {"rbf": 5000, "linear": 100_000}
 _FEW_ROWS = 250  # up to here a fit takes about a millisecond: threads would only slow it
 _MOST_SETTINGS = 4
 _TESTED = (1, FOLDS - 1)  # the folds that judge a step; ridge has already used all of them
 _TUBE = 0.5  # epsilon as a share of the noise, near the best for Gaussian noise
-_WORTHWHILE = 0.99  # a step must cut the loss to this share, or it is only chasing noise
+# A step must cut the loss to this share, or it is only chasing noise. Mistakes are the noisier.
+_WORTHWHILE_ERROR, _WORTHWHILE_MISTAKES = 0.99, 0.85
 _BOUNDS = {"C": (1e-3, 30.0), "gamma": (1e-5, 50.0), "epsilon": (1e-3, 1.0)}
 
 _Move = tuple[str, float]  # a parameter, and the factor of one step
@@ -58,7 +59,7 @@ def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
     with unconverged_allowed(), Parallel(1 if small else jobs, backend="threading") as threads:
         best = _walk(
             _first_setting(ridge, moments, spec),
-            _moves(spec),
+            spec,
             lambda setting: sum(threads(delayed(fold_loss)(fold, setting) for fold in _TESTED)),
         )
         model, blind = threads(delayed(fitted)(full, fold, best) for fold in (None, FOLDS - 1))
@@ -96,7 +97,10 @@ def _moves(spec: Spec) -> tuple[_Move, ...]:
 def _first_setting(folds: Folds, moments: Moments, spec: Spec) -> Setting:
     """The setting at which a typical row pulls on the model as hard as in the best ridge."""
     ridge = estimate(folds, spec)
-    if spec.classifies:
+    if spec.model == "logistic":
+        # Its loss is flatter than the squared hinge, and unlike libsvm it is quick at a large C.
+        return Setting(4 / ridge.penalty, ridge.gamma)
+    if spec.model == "svm":
         return Setting(_bounded("C", 1 / ridge.penalty), ridge.gamma)
     if spec.kernel == "linear":
         return Setting(0.5 / ridge.penalty)
@@ -111,7 +115,9 @@ def _bounded(name: str, value: float) -> float:
     return float(np.clip(value, *_BOUNDS[name]))
 
 
-def _walk(start: Setting, moves: tuple[_Move, ...], loss: Callable[[Setting], float]) -> Setting:
+def _walk(start: Setting, spec: Spec, loss: Callable[[Setting], float]) -> Setting:
+    moves = _moves(spec)
+    worthwhile = _WORTHWHILE_MISTAKES if spec.classifies else _WORTHWHILE_ERROR
     if not moves:
         return start
     best, losses = start, {start: loss(start)}
@@ -120,7 +126,7 @@ def _walk(start: Setting, moves: tuple[_Move, ...], loss: Callable[[Setting], fl
             step = replace(best, **{name: _bounded(name, getattr(best, name) * factor)})
             if step not in losses:
                 losses[step] = loss(step)
-            if losses[step] >= _WORTHWHILE * losses[best]:
+            if losses[step] >= worthwhile * losses[best]:
                 break
             best = step
     return best
