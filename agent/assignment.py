@@ -4,46 +4,35 @@ import logging
 import math
 from collections.abc import Sequence
 
-from pydantic import ConfigDict
+import numpy as np
 
+from agent.health import Health
 from agent.jobs import Proposal
 from agent.journal import Journal, Numbered
-from agent.reporter import Reporter
-from agent.scorer import Scorer
+from agent.reporter import Reporter, Verdict
+from agent.scorer import Detector, Predictor
 from agent.slot import Slot
+from agent.standing import Standing
 from agent.window import Row, Window
 from fleetfit_core import limits
-from fleetfit_core.learning import faults
-from fleetfit_core.learning.drift import clearly_worse
-from fleetfit_core.learning.validation import Candidate
-from fleetfit_core.protocol.codec import Record
-from fleetfit_core.protocol.messages import Need
-from fleetfit_core.protocol.task import Policy, Task
+from fleetfit_core.learning import drift
+from fleetfit_core.learning.alarm import Flag
+from fleetfit_core.learning.rows import Rows
+from fleetfit_core.learning.validation import Candidate, judge
+from fleetfit_core.protocol.messages import AlertKind, Need
+from fleetfit_core.protocol.task import Policy
 from fleetfit_core.state import Store
 
 log = logging.getLogger(__name__)
 
-_GROWTH = 4  # times the rows that a model had: then a new one is worth its cost
 _ROWS_TO_VERIFY = 20
-_STUCK_CHECK = 100  # readings between looks for a stuck sensor
+_FIRST_PATIENCE = 1000  # readings
+_LONGEST_WAIT = 2000  # readings
 
 
-class Standing(Record):
-    """What must outlive a restart, beside readings and models."""
-
-    model_config = ConfigDict(frozen=False)
-
-    task: Task
-    policy: Policy
-    since: int = 0  # readings before this one are from before a drift
-    incomplete: int = 0  # readings that lacked a feature
-    unlabelled: int = 0
-    served_rows: int = 0  # in the window when a cycle last served this node
-    served_labelled: int = 0
-    drifting: bool = False
-    trained: bool = False
-    held: bool = False
-    probation: bool = False
+def _has_outgrown(had: int, has: int) -> bool:
+    """Whether a new model is worth its cost. A model of few rows gains more from each new one."""
+    return has >= max(had, 1) * (4 if had < drift.LENGTH else 10)
 
 
 class Assignment:
@@ -55,30 +44,40 @@ class Assignment:
         self.window = Window(self.task, size)
         self.detectors = Slot(store, "detectors", self.revision)
         self.models = Slot(store, "models", self.revision) if self.task.target else self.detectors
-        self.stuck: dict[str, float] = {}  # channel: the value that it is stuck at
+        self.health = Health(self.task, standing.channels)
         self._journal, self._reporter = journal, reporter
-        self._scorer: Scorer | None = None
+        # Loaded when the first reading needs them, and dropped when their model is replaced.
+        self._detector: Detector | None = None
+        self._predictor: Predictor | None = None
+        self._flag = Flag()
         self._newest: Row | None = None
-        self._unchecked = 0
-        self._next_drift = -math.inf
+        self._next_drift = -math.inf  # the time, and the reading, before which it does not ask
+        self._next_move = 0
         self.follow(standing.policy)
 
     def replay(self, count: bool) -> None:
         """Fill the window from the journal. Readings are counted once under each task."""
         for chunk in self._journal.chunks():
-            self._absorb([entry for entry in chunk if entry[0] >= self.standing.since], count)
+            rows = self._absorb(
+                [entry for entry in chunk if entry[0] >= self.standing.since], count
+            )
+            if count:
+                self.health.observe(rows)
 
     def follow(self, policy: Policy) -> None:
-        self.standing.policy, self._scorer = policy, None
+        self.standing.policy, self._detector, self._predictor = policy, None, None
         self._reporter.follow(self.task.name, policy)
 
     def read(self, readings: Sequence[Numbered], now: float) -> None:
-        rows = self._absorb(readings, count=True)
-        self._unchecked += len(rows)
-        if self._unchecked >= _STUCK_CHECK:
-            self._look_for_stuck_sensors(now)
+        rows, was_stuck = self._absorb(readings, count=True), self.health.stuck
+        self.health.note_time(now, heard=True)
+        for sentence in self.health.observe(rows):
+            self._alert("stuck", sentence, now)
         if rows and self.models.current:
             self._score(rows, now)
+        if was_stuck and not self.health.stuck:  # what they saw meanwhile was no drift
+            self._detector = self._predictor = None
+        self._review(now)
 
     @property
     def skipped(self) -> int:
@@ -92,20 +91,23 @@ class Assignment:
             return None
         if not current:
             return "first model"
-        if self.stuck:
+        if self.health.stuck:
             return None  # it would learn the fault
         if standing.drifting:
             return "drift"
-        more_labels = window.labelled / max(standing.served_labelled, 1)
-        if not current.info.verified and window.labelled >= _ROWS_TO_VERIFY and more_labels >= 2:
+        enough = max(_ROWS_TO_VERIFY, 2 * standing.served_labelled)
+        if not current.info.verified and window.labelled >= enough:
             return "verification"
-        if more_labels >= _GROWTH or len(window) >= _GROWTH * standing.served_rows:
-            return "more rows"
-        return None
+        grown = _has_outgrown(standing.served_readings, window.numbers[-1] + 1 - standing.since)
+        return (
+            "more rows"
+            if grown or _has_outgrown(standing.served_labelled, window.labelled)
+            else None
+        )
 
     @property
     def problems(self) -> list[str]:
-        found = []
+        found = self.health.problems
         if self.window.absent:
             found.append(f"its readings have no number for the feature {self.window.absent!r}")
         elif not self.window:
@@ -119,26 +121,27 @@ class Assignment:
             found.append(f"the target has more than {limits.CLASSES} classes")
         return found
 
-    def served(self, rows: int, labelled: int) -> None:
-        """A cycle has done what it could with a window of this size."""
+    def served(self, newest: int, labelled: int) -> None:
+        """A cycle has done what it could with a window that ended at reading `newest`."""
         standing = self.standing
-        standing.served_rows, standing.served_labelled, standing.drifting = rows, labelled, False
+        standing.served_readings, standing.served_labelled = newest + 1 - standing.since, labelled
+        standing.drifting = False
 
     def take_detector(self, proposal: Proposal, now: float) -> None:
         if self.models is not self.detectors:
             self.detectors.install(proposal.built, proposal.info)
-            self._scorer = None
+            self._detector = None
         elif not (self.standing.held and self.models.current):
             self.standing.trained = True
             self._switch(proposal, now)
 
     def consider(
-        self, proposal: Proposal, incumbent: Candidate | None, vouched: bool, now: float
+        self, proposal: Proposal, incumbent: Candidate | None, rows: Rows, vouched: bool, now: float
     ) -> bool:
         """Switch to the proposal if it validates at least as well as the model in force.
 
-        `incumbent` is that model, judged on the same rows. A `vouched` model has been compared with
-        it already, with the whole fleet's evidence, and is refused only if it is plainly worse.
+        `incumbent` is that model, judged on the same `rows`. A `vouched` model has been compared
+        with it already, on the whole fleet's evidence, and is refused only if plainly worse.
         """
         current, new = self.models.current, proposal.built.usual
         if current is None or incumbent is None:
@@ -147,36 +150,50 @@ class Assignment:
             better = False
         elif not len(new):
             better = not current.info.verified
+        elif self.standing.drifting:
+            # Validation cannot show what a model learnt from the newest rows, which is what matters
+            # now. So it is judged as it stands, and probation is its test on unseen rows.
+            fitted = judge(proposal.built.model, rows, self.task.spec).losses
+            better = drift.excess(fitted, incumbent.losses)[0] <= 0
         elif vouched:
-            better = not clearly_worse(new, incumbent.losses)
-        elif self.window.labelled < current.info.rows and not self.standing.drifting:
-            better = clearly_worse(incumbent.losses, new)  # it knows more than this window does
+            better = not drift.clearly_worse(new, incumbent.losses)
+        elif self.window.labelled < current.info.rows:
+            better = drift.clearly_worse(
+                incumbent.losses, new
+            )  # it knows more than this window does
         else:
-            better = bool(new.mean() <= incumbent.losses.mean())
+            better = drift.excess(new, incumbent.losses)[0] <= 0
         if better:
             self._switch(proposal, now)
         elif incumbent:
-            self.confirm(incumbent, proposal.info.verified)
+            self.confirm(incumbent, rows, proposal.info.verified)
         return better
 
-    def confirm(self, incumbent: Candidate, verified: bool) -> None:
+    def confirm(self, incumbent: Candidate, rows: Rows, verified: bool) -> None:
         """The model in force stays. What it scores now is what drift is measured against."""
         if self.models.current and len(incumbent.losses):
             info = self.models.current.info
             found = {"loss": float(incumbent.losses.mean()), "verified": verified or info.verified}
-            self.models.revise(incumbent.losses, info.model_copy(update=found))
-            self._scorer = None
+            tolerable = drift.tolerable(incumbent.model, rows, incumbent.losses)
+            self.models.revise(incumbent.losses, tolerable, info.model_copy(update=found))
+            if self.standing.drifting or not info.verified:
+                self._predictor = None
 
     def hold(self, held: bool, now: float) -> None:
         if held and not self.standing.held:
             self._roll_back("the operator asked", now)
         self.standing.held = held
 
-    def label(self, first: int, last: int, value: float | str) -> int | None:
+    def label(self, first: int, last: int, value: float | str, now: float) -> int | None:
+        """Return how many rows the span holds, or None if the value cannot be a target."""
         before = self.window.labelled
-        count = self.window.label(first, last, value)
-        self.standing.unlabelled = max(0, self.standing.unlabelled - self.window.labelled + before)
-        return count
+        rows = self.window.label(first, last, value)
+        news = self.window.labelled - before
+        self.standing.unlabelled = max(0, self.standing.unlabelled - news)
+        if rows and news and (predictor := self._load_predictor()):
+            predictor.score(rows, np.array([row.x for row in rows]))  # late, but as telling
+            self._review(now)
+        return None if rows is None else len(rows)
 
     def _absorb(self, readings: Sequence[Numbered], count: bool) -> list[Row]:
         rows = self.window.add(readings)
@@ -190,62 +207,84 @@ class Assignment:
     def _switch(self, proposal: Proposal, now: float) -> None:
         first = self.models.current is None
         self.models.install(proposal.built, proposal.info)
-        self.standing.probation, self._scorer = self.task.target is not None, None
+        self._unload(probation=self.task.target is not None)
         log.info("switched to model %s. %s", proposal.info.id, proposal.info.why)
         if first and self._newest:  # so that nobody waits a whole interval for the first output
             self._score([self._newest], now)
-            self._scorer = None
+            self._unload(probation=False)
 
     def _roll_back(self, reason: str, now: float) -> None:
         if self.models.roll_back() and self.models.current:
-            self.standing.probation, self._scorer = False, None
-            text = f"Went back to model {self.models.current.info.id}: {reason}."
-            self._reporter.alert("rollback", text, self._journal.count - 1, now)
+            self._unload(probation=False)
+            self._alert(
+                "rollback", f"Went back to model {self.models.current.info.id}: {reason}.", now
+            )
+
+    def _unload(self, probation: bool) -> None:
+        self.standing.probation, self._detector, self._predictor = probation, None, None
+
+    def _load_predictor(self) -> Predictor | None:
+        standing, current, previous = self.standing, self.models.current, self.models.previous
+        if self._predictor is None and current and self.task.target:
+            rival = previous.built if previous and standing.probation else None
+            self._predictor = Predictor(current.built, rival, standing.policy.false_alarm_rate / 2)
+        return self._predictor
 
     def _score(self, rows: Sequence[Row], now: float) -> None:
-        standing, current = self.standing, self.models.current
-        if self._scorer is None:
-            self._scorer = Scorer(
-                self.detectors.current,
-                current if self.task.target else None,
-                self.models.previous if standing.probation else None,
-                standing.policy.false_alarm_rate,
+        if self._detector is None and self.detectors.current:
+            rate = self.standing.policy.false_alarm_rate / 2
+            self._detector = Detector(self.detectors.current.built, rate)
+        X, predictor = np.array([row.x for row in rows]), self._load_predictor()
+        strange = self._detector.score(rows, X) if self._detector else [0.0] * len(rows)
+        scored = predictor.score(rows, X) if predictor else [(None, math.inf, 0.0)] * len(rows)
+        flag, info = self._flag, self.models.current.info if self.models.current else None
+        for row, strangeness, (answer, half_width, wrongness) in zip(
+            rows, strange, scored, strict=True
+        ):
+            flag.observe(strangeness, wrongness)
+            self._reporter.verdict(
+                Verdict(row, answer, half_width, flag.raised, flag.cause), info, now
             )
-        scorer = self._scorer
-        for verdict in scorer.score(rows):
-            self._reporter.verdict(verdict, current.info if current else None, now)
-        if standing.probation and not scorer.on_probation:
-            standing.probation = False
-        if scorer.outdone:
-            self._roll_back("it predicts new readings better than its successor did", now)
-        elif not (standing.drifting or standing.held or self.stuck) and now >= self._next_drift:
-            self._look_for_drift(scorer, now)
 
-    def _look_for_drift(self, scorer: Scorer, now: float) -> None:
-        if (since := scorer.drift.errors.since) is not None:
-            # The old rows describe a world that has gone, and would outvote the new ones.
-            self.standing.since = since
-            self.window.forget(since)
+    def _review(self, now: float) -> None:
+        """Act on what the detector and the predictor have seen."""
+        standing, predictor, count = self.standing, self._predictor, self._journal.count
+        if predictor and predictor.outdone:
+            self._roll_back("it predicts new readings better than its successor did", now)
+            return
+        if predictor and not predictor.on_probation:
+            standing.probation = False
+        # A target that has not moved throughout may yet prove stuck, and would teach nothing.
+        doubtful = self.health.stuck or self.health.target.still_for(drift.LENGTH)
+        if doubtful or standing.drifting or standing.held or now < self._next_drift:
+            return
+        if predictor and predictor.streak.since is not None:
+            self._forget(predictor.streak.since)
             what = "Prediction errors have grown"
-        elif scorer.drift.inputs.since is not None:
+        elif (
+            self._detector and self._detector.streak.since is not None and count >= self._next_move
+        ):
+            # Inputs that keep climbing are always new, so each request waits longer than the last.
+            self._next_move = count + min(count - standing.since, _LONGEST_WAIT)
             what = "Readings have moved away from the past"
         else:
             return
-        self.standing.drifting = True
-        self._next_drift = now + self.standing.policy.retrain_interval
-        self._reporter.alert(
-            "drift", f"{what}; asking for a new model.", self._journal.count - 1, now
-        )
+        standing.drifting, self._next_drift = True, now + standing.policy.retrain_interval
+        self._alert("drift", f"{what}; asking for a new model.", now)
 
-    def _look_for_stuck_sensors(self, now: float) -> None:
-        self._unchecked = 0
-        names = [*self.task.features, self.task.target or ""]
-        for name, series in zip(names, faults.channels(self.window.rows()), strict=True):
-            if name in self.stuck:
-                if len(series) and series[-1] != self.stuck[name]:
-                    del self.stuck[name]
-                    self._scorer = None  # what it saw meanwhile was no drift
-            elif faults.is_stuck(series):
-                self.stuck[name] = float(series[-1])
-                text = f"The sensor for {name!r} seems stuck at {series[-1]:g}."
-                self._reporter.alert("stuck", text, self._journal.count - 1, now)
+    def _forget(self, before: int) -> None:
+        """Drop the rows of a world that has gone, which would outvote the new ones.
+
+        A daily cycle looks like a shift too, until the window holds all of it. So each time that
+        forgetting proves no lasting cure, the node waits four times as long to do it again.
+        """
+        standing = self.standing
+        lasted = before - standing.since
+        if lasted >= standing.patience:
+            cured = lasted >= 8 * standing.patience
+            standing.patience = _FIRST_PATIENCE if cured else 4 * standing.patience
+            standing.since = before
+            self.window.forget(before)
+
+    def _alert(self, kind: AlertKind, text: str, now: float) -> None:
+        self._reporter.alert(kind, text, self._journal.count - 1, now)

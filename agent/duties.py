@@ -44,7 +44,7 @@ class Duties:
                 answer = work.Parameters(model=current.built.model) if current else work.Done()
             case work.Keep():
                 if incumbent := self._incumbent():
-                    assignment.confirm(incumbent, verified=False)
+                    assignment.confirm(incumbent, self._rows, verified=False)
                 self._served()
                 answer = work.Done()
             case work.Solve():
@@ -77,7 +77,7 @@ class Duties:
         elif proposal:
             assignment.standing.trained |= isinstance(job.work, work.Train)
             vouched = isinstance(job.work, work.Deliver)
-            if assignment.consider(proposal, self._incumbent(), vouched, now):
+            if assignment.consider(proposal, self._incumbent(), self._rows, vouched, now):
                 self._judged = (
                     proposal.info.id,
                     Candidate(proposal.built.model, proposal.built.usual),
@@ -87,11 +87,13 @@ class Duties:
     @property
     def _rows(self) -> Rows:
         if self._snapshot is None:
-            self._snapshot = self._assignment.window.rows()
+            window = self._assignment.window
+            self._snapshot, self._newest = window.rows(), max(window.numbers[-1:], default=0)
         return self._snapshot
 
     def _served(self) -> None:
-        self._assignment.served(len(self._rows), len(self._rows.labelled()))
+        labelled = len(self._rows.labelled())
+        self._assignment.served(self._newest, labelled)
 
     def _incumbent(self) -> Candidate | None:
         current = self._assignment.models.current

@@ -18,6 +18,7 @@ Numbered = tuple[int, Reading]
 
 _SHELF = "readings"
 _CHUNK = 1000  # readings
+_WORTH_THINNING = 16  # readings; a smaller chunk is not worth a write
 
 
 class Chunk(Record):
@@ -33,7 +34,7 @@ class Journal:
         self._store, self._size = store, size
         self._spans = [_span(key) for key in store.keys(_SHELF)]
         self._open: list[Numbered] = []
-        self._thinned = 0  # chunks that end before this reading have been thinned
+        self._thinned: dict[tuple[int, int], int] = {}  # the readings left in such chunks
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=size)  # (when, first number)
         self.count = self._spans[-1][1] + 1 if self._spans else 0
 
@@ -59,7 +60,6 @@ class Journal:
         self._spans = [
             span for span in self._spans if span[1] >= horizon or self._thin(span, in_use)
         ]
-        self._thinned = horizon
 
     def chunks(self) -> Iterator[Sequence[Numbered]]:
         for span in self._spans:
@@ -84,7 +84,9 @@ class Journal:
         wanted = set(in_use[bisect_left(in_use, span[0]) : bisect_right(in_use, span[1])])
         if not wanted:
             self._store.delete(_SHELF, _key(span))
-        elif span[1] >= self._thinned and len(wanted) < (span[1] - span[0]) / 2:
+            self._thinned.pop(span, None)
+        elif self._thinned.get(span, span[1] - span[0]) > max(2 * len(wanted), _WORTH_THINNING):
+            self._thinned[span] = len(wanted)
             self._write(span, [entry for entry in self._read(span) if entry[0] in wanted])
         return bool(wanted)
 

@@ -6,15 +6,14 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from pydantic import ConfigDict
-
-from agent.assignment import Assignment, Standing
+from agent.assignment import Assignment
 from agent.duties import Duties
 from agent.jobs import Finished, Job
 from agent.journal import Journal
 from agent.outbox import Outbox
 from agent.reporter import Reporter
 from agent.settings import NodeSettings
+from agent.standing import Intake, Standing
 from fleetfit_core.errors import MessageError
 from fleetfit_core.protocol import work
 from fleetfit_core.protocol.codec import Record, decode, decode_json, encode, encode_json
@@ -31,17 +30,6 @@ log = logging.getLogger(__name__)
 _CYCLE_GAP = 1800  # seconds without a request, after which the cycle is taken to be over
 _FAULT_MEMORY = 600  # seconds for which a source's failure stays in the status
 _ALONE = 0  # the serial of work that the node gave itself
-
-
-class Intake(Record):
-    """How far the sources have been read, stored in one transaction with the readings."""
-
-    model_config = ConfigDict(frozen=False)
-
-    cursors: dict[str, str]
-    skipped: int = 0
-    sensor_errors: int = 0
-    dropped: int = 0
 
 
 class Agent(Party):
@@ -61,11 +49,10 @@ class Agent(Party):
         self.will = Publish(topics.from_node(self.name, "online"), OFFLINE, retain=True)
         self._submit = submit
         self._overheard: Callable[[str, bytes], None] | None = None
-        self.intake = store.get(Intake, "intake") or Intake(cursors={})
+        self.intake = store.get(Intake, "intake") or Intake()
         self._faults: dict[str, tuple[float, str]] = {}  # by source: when it last failed, and why
         self.outbox = Outbox(store, settings.outbox)
-        self.reporter = Reporter(self.outbox, topics, self.name, self.boot, self.wall)
-        self.reporter.dropped = self.intake.dropped
+        self._reporter = Reporter(self.outbox, self.intake, topics, self.name, self.boot, self.wall)
         self.online = False
         self.assignment: Assignment | None = None
         self._settings, self._topics, self._store = settings, topics, store
@@ -73,7 +60,7 @@ class Agent(Party):
         self._refusals = Refusals()
         self._run: str | None = None
         self._heard_at = self._saved_at = self._asked_at = now
-        self._next_beat = self._next_alone = -math.inf
+        self._next_beat = self._next_alone = self._repeat_at = -math.inf
         self._beat = self._serial = self._hold_serial = 0
         self._told: object = None
         self._labelled = Labelled()
@@ -161,6 +148,7 @@ class Agent(Party):
 
     def tick(self, now: float) -> None:
         if self.assignment and not self._running:
+            self.assignment.health.note_time(now, heard=False)
             self._fend_for_itself(self.assignment, now)
             if now - self._asked_at > _CYCLE_GAP:
                 self._duties.rest()
@@ -194,12 +182,12 @@ class Agent(Party):
             trained=bool(assignment and assignment.standing.trained),
             need=assignment.need if assignment else None,
             held=bool(assignment and assignment.standing.held),
-            anomaly=self.reporter.anomaly,
-            stuck=tuple(assignment.stuck)[:20] if assignment else (),
+            anomaly=self.intake.anomaly,
+            stuck=tuple(assignment.health.stuck)[:20] if assignment else (),
             problems=tuple(problem[:500] for problem in self._problems()[:20]),
             sensor_errors=self.intake.sensor_errors,
             refused=self._refusals.count,
-            dropped=self.reporter.dropped,
+            dropped=self.intake.dropped,
             position=self._settings.position,
         )
 
@@ -218,7 +206,7 @@ class Agent(Party):
         if not (assignment := self.assignment):
             return None
         current, held = assignment.models.current, assignment.standing.held
-        troubles = len(assignment.stuck), len(self._problems()), self.reporter.anomaly
+        troubles = len(assignment.health.stuck), len(self._problems()), self.intake.anomaly
         growth = int(math.log1p(self._journal.count) * 10)  # changes with each tenth more
         return current and current.info, assignment.need, held, troubles, growth
 
@@ -241,14 +229,13 @@ class Agent(Party):
     def _stage(self) -> None:
         """Put all that belongs together into the store's next transaction."""
         self._journal.seal(self.assignment.window.numbers if self.assignment else ())
-        self.intake.dropped = self.reporter.dropped
         self._store.put(self.intake, "intake")
         if self.assignment:
             self._store.put(self.assignment.standing, "standing")
 
     def _assign(self, standing: Standing, fresh: bool) -> Assignment:
         size = self._settings.window
-        self.assignment = Assignment(standing, self._store, self._journal, size, self.reporter)
+        self.assignment = Assignment(standing, self._store, self._journal, size, self._reporter)
         self.assignment.replay(count=fresh)
         self._duties = Duties(self.assignment)
         self._reply_topic = self._topics.from_task(self.name, standing.task.name, "reply")
@@ -294,7 +281,7 @@ class Agent(Party):
         count, error = 0, None
         if not (self.assignment and target):
             error = "the node has no task with a target"
-        elif (found := self.assignment.label(first, last, label.value)) is None:
+        elif (found := self.assignment.label(first, last, label.value, now)) is None:
             error = f"{label.value!r} is no value for the target {target!r}"
         elif not (count := found):
             error = "the node holds no readings from that span"
@@ -318,8 +305,12 @@ class Agent(Party):
             self._queue.clear()
             self._queue.append((request.serial, request.work))
             self._work(now)
-        elif self._reply:
-            self.outgoing.append(self._reply)
+        elif self._reply and now >= self._repeat_at:
+            self._send_reply(self._reply, now)
+
+    def _send_reply(self, reply: Publish, now: float) -> None:
+        self._reply, self._repeat_at = reply, now + work.airtime(reply.payload)
+        self.outgoing.append(reply)
 
     def _fend_for_itself(self, assignment: Assignment, now: float) -> None:
         policy = assignment.standing.policy
@@ -359,5 +350,4 @@ class Agent(Party):
             except MessageError as error:
                 failed = work.Failed(reason=f"its reply cannot be sent: {error}")
                 payload = encode(reply.model_copy(update={"answer": failed}))
-            self._reply = Publish(self._reply_topic, payload)
-            self.outgoing.append(self._reply)
+            self._send_reply(Publish(self._reply_topic, payload), now)

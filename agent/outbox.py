@@ -35,10 +35,8 @@ class Outbox:
         self._waiting[receipt] = Publish(topic, payload, False, receipt)
         if len(self._waiting) <= self._size:
             return False
-        # Alerts outlive predictions, but only a few are passed over, to bound the search.
-        oldest = list(itertools.islice(self._waiting.items(), _IN_FLIGHT))
-        spare = (key for key, message in oldest if message.topic.endswith("/prediction"))
-        del self._waiting[next(spare, oldest[0][0])]
+        spare = (key for key, sent in self._waiting.items() if sent.topic.endswith("/prediction"))
+        del self._waiting[next(spare, next(iter(self._waiting)))]
         return True
 
     def due(self) -> list[Publish]:

@@ -3,9 +3,11 @@
 import logging
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from agent.outbox import Outbox
-from agent.scorer import Verdict
+from agent.standing import Intake
+from agent.window import Row
 from fleetfit_core.protocol.codec import encode_json
 from fleetfit_core.protocol.messages import Alert, AlertKind, ModelInfo, Prediction
 from fleetfit_core.protocol.task import Policy
@@ -16,15 +18,28 @@ log = logging.getLogger(__name__)
 _REMINDER = 900  # seconds after which a deadband lets an unchanged prediction through
 
 
+class Verdict(NamedTuple):
+    row: Row
+    prediction: float | str | None
+    half_width: float
+    anomaly: bool
+    cause: str
+
+
 class Reporter:
     """Applies the fleet's policy on traffic. A change of the anomaly flag always gets through."""
 
     def __init__(
-        self, outbox: Outbox, topics: Topics, node: str, boot: str, wall: Callable[[float], float]
+        self,
+        outbox: Outbox,
+        intake: Intake,
+        topics: Topics,
+        node: str,
+        boot: str,
+        wall: Callable[[float], float],
     ) -> None:
         """`wall` turns monotonic time into the clock's, to stamp a message."""
-        self.anomaly = False
-        self.dropped = 0
+        self._intake = intake
         self._wall = wall
         self._outbox, self._topics, self._node, self._boot = outbox, topics, node, boot
         self._seq = 0
@@ -38,7 +53,7 @@ class Reporter:
 
     def verdict(self, verdict: Verdict, model: ModelInfo | None, now: float) -> None:
         row, prediction, half_width, anomaly, cause = verdict
-        changed, self.anomaly = anomaly != self.anomaly, anomaly
+        changed, self._intake.anomaly = anomaly != self._intake.anomaly, anomaly
         if changed:
             text = f"Anomaly: {cause}." if anomaly else "Readings are normal again."
             self.alert("anomaly" if anomaly else "normal", text, row.number, now)
@@ -46,7 +61,7 @@ class Reporter:
             return
         self._last, self._last_at = prediction, now
         low = high = None
-        if half_width is not None and isinstance(prediction, float):
+        if half_width < math.inf and isinstance(prediction, float):
             low, high = _short(prediction - half_width), _short(prediction + half_width)
         message = Prediction(
             boot=self._boot,
@@ -61,7 +76,7 @@ class Reporter:
             anomaly=anomaly,
             verified=model is None or model.verified,
         )
-        self.dropped += self._outbox.add(self._predictions, encode_json(message))
+        self._intake.dropped += self._outbox.add(self._predictions, encode_json(message))
 
     def alert(self, kind: AlertKind, text: str, reading: int, now: float) -> None:
         if kind not in ("anomaly", "normal"):
@@ -70,7 +85,7 @@ class Reporter:
         message = Alert(
             boot=self._boot, seq=self._next_seq(), time=time, reading=reading, kind=kind, text=text
         )
-        self.dropped += self._outbox.add(self._alerts, encode_json(message))
+        self._intake.dropped += self._outbox.add(self._alerts, encode_json(message))
 
     def _next_seq(self) -> int:
         self._seq += 1

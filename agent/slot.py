@@ -15,6 +15,7 @@ class Built(Record):
     model: Model
     onnx: bytes
     usual: Floats
+    tolerable: float | None = None  # past this, its errors have drifted
 
 
 class Entry(Record):
@@ -38,10 +39,10 @@ class Slot:
             self._store.delete(self._shelf, old)
         self._load()
 
-    def revise(self, usual: Floats, info: ModelInfo) -> None:
+    def revise(self, usual: Floats, tolerable: float | None, info: ModelInfo) -> None:
         """Record a newer validation of the model in force."""
         assert self.current
-        built = self.current.built.model_copy(update={"usual": usual})
+        built = self.current.built.model_copy(update={"usual": usual, "tolerable": tolerable})
         self._store.put(Entry(task=self._task, built=built, info=info), self._shelf, self._key)
         self._load()
 

@@ -15,6 +15,9 @@ from fleetfit_core.learning.rows import Rows
 from fleetfit_core.protocol.task import Task
 from fleetfit_core.readings import channel, label, number
 
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_SPARSEST = 1 / 64  # the share of the oldest readings that is kept
+
 
 class Row(NamedTuple):
     """A reading that has every feature."""
@@ -25,10 +28,12 @@ class Row(NamedTuple):
 
 
 class Window:
-    """The newest `size` rows, and the newest `size` that have a target.
+    """At most `size` rows, and as many again that have a target.
 
-    Labels can be rare, and a flood of unlabelled readings must not wash them out. The columns are
-    stdlib arrays because appending one row to them costs a tenth of what numpy takes.
+    Once full, it holds every recent row and ever fewer older ones, back to about twelve times
+    `size`: a model must know the whole day, however fast the sensors are read. Labels can be rare,
+    so unlabelled rows do not wash them out. The columns are stdlib arrays because appending one row
+    to them costs a tenth of what numpy takes.
     """
 
     def __init__(self, task: Task, size: int) -> None:
@@ -76,8 +81,8 @@ class Window:
         X = np.array(self._X).reshape(len(self), len(self._features))
         return Rows(X, np.array(self._y), tuple(self._codes)).coded(tuple(sorted(self._codes)))
 
-    def label(self, first: int, last: int, value: float | str) -> int | None:
-        """Set the target of a span. Return how many rows it holds, or None for a useless value."""
+    def label(self, first: int, last: int, value: float | str) -> list[Row] | None:
+        """Set the target of a span. Return its rows, or None for a useless value."""
         target, y = self._read_target(value)
         if target is None:
             return None
@@ -85,7 +90,8 @@ class Window:
         for row in span:
             self.labelled += math.isnan(self._y[row])
             self._y[row] = y
-        return len(span)
+        d = len(self._features)
+        return [Row(self.numbers[i], self._X[i * d : i * d + d].tolist(), target) for i in span]
 
     def forget(self, before: int) -> None:
         """Drop the rows from before a drift."""
@@ -105,8 +111,13 @@ class Window:
 
     def _trim(self) -> None:
         if len(self) > self._size:
-            keep = np.arange(len(self)) >= len(self) - self._size
-            keep[np.flatnonzero(~np.isnan(self._y))[-self._size :]] = True
+            numbers = np.array(self.numbers)
+            # The golden ratio spreads each row's luck evenly, in step with no period in the data.
+            luck = np.maximum(numbers * _GOLDEN % 1, _SPARSEST)
+            order = np.argsort((numbers[-1] - numbers) * luck, kind="stable")
+            keep = np.zeros(len(self), np.bool_)
+            keep[order[: self._size]] = True
+            keep[order[~np.isnan(self._y)[order]][: self._size]] = True
             self._keep(keep)
 
     def _keep(self, keep: Bools) -> None:

@@ -12,7 +12,7 @@ from agent.frames import read_frame, write_frame
 from agent.jobs import Finished, Job, Proposal
 from agent.slot import Built
 from fleetfit_core.errors import FleetfitError, ModelError
-from fleetfit_core.learning import alarm, faults
+from fleetfit_core.learning import alarm, drift, faults
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.export import export, vet
 from fleetfit_core.learning.model import Model
@@ -85,17 +85,20 @@ def _vet(job: Job, file: work.OnnxFile) -> Model:
 
 
 def _propose(job: Job, candidate: Candidate, info: ModelInfo) -> Proposal:
-    built = _build(job, candidate.model, candidate.losses)
     loss = float(candidate.losses.mean()) if len(candidate.losses) else None
     if loss is not None and not loss < float("inf"):
         raise ModelError("the model's answers overflow on this node's readings")
+    tolerable = drift.tolerable(candidate.model, job.rows, candidate.losses)
+    built = _build(job, candidate.model, candidate.losses, tolerable)
     rows = info.rows or len(job.rows.labelled())
     found = {"id": work.model_id(candidate.model), "loss": loss, "rows": rows}
     return Proposal(built=built, info=info.model_copy(update=found))
 
 
-def _build(job: Job, model: Model, usual: Floats) -> Built:
-    return Built(model=model, onnx=export(model, job.task.features), usual=usual)
+def _build(job: Job, model: Model, usual: Floats, tolerable: float | None = None) -> Built:
+    return Built(
+        model=model, onnx=export(model, job.task.features), usual=usual, tolerable=tolerable
+    )
 
 
 def main() -> None:

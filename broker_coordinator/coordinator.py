@@ -268,7 +268,7 @@ class Coordinator(Party):
             topic = self._topics.to_node(name, "announcement")
             self.outgoing.append(Publish(topic, self._announcement(now)))
         if self.conductor.exchange and (outdated or returned):
-            self.conductor.exchange.reissue(name)
+            self.conductor.exchange.reissue(name, now)
 
     def _on_presence(self, member: Member | None, payload: bytes) -> None:
         if payload not in (tree.ONLINE, tree.OFFLINE):

@@ -13,6 +13,7 @@ from fleetfit_core.protocol.codec import encode
 from fleetfit_core.protocol.party import Publish
 
 _SOONEST_RESEND, _LATEST_RESEND = 0.25, 60.0  # seconds
+_PATIENCE = 3  # times what the node's last round took
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,15 @@ class Ask:
     step: str
     requests: Mapping[str, work.Work]
     setup: Setup | None = None
+
+
+@dataclass
+class _Sent:
+    serial: int
+    payload: bytes
+    at: float
+    pause: float
+    repeated: bool = False
 
 
 class Exchange:
@@ -40,17 +50,14 @@ class Exchange:
         self.answers: dict[str, work.Answer] = {}
         self._members, self._revision, self._send = members, revision, send
         self._work = {name: request for name, request in ask.requests.items() if name in members}
-        self._sent: dict[str, tuple[int, bytes]] = {}
-        self._started = now
+        self._sent: dict[str, _Sent] = {}
+        self._resend, self._longest_wait = timing.resend, timing.round_deadline / 2
         self._deadline = now + (timing.round_deadline if ask.setup else timing.work_deadline)
-        self._pause = timing.resend
-        self._resend_at = now + self._pause
         online = [name for name in self._work if members[name].online]
         prompt = [name for name in online if not (ask.setup and members[name].late)]
         self.awaited = set(prompt or online)
-        self._half = len(self.awaited) // 2
-        for name in online:
-            self._issue(name)
+        for name in prompt or online:
+            self._issue(name, now)
 
     @property
     def done(self) -> bool:
@@ -58,26 +65,29 @@ class Exchange:
 
     def receive(self, member: Member, reply: work.Reply, now: float) -> None:
         name = member.name
-        if name not in self._sent or reply.serial != self._sent[name][0]:
+        sent = self._sent.get(name)
+        if sent is None or reply.serial != sent.serial:
             return
         request = self._work[name]
         if reply.answer.kind == "needs setup" and request.kind == "solve" and not request.setup:
             self._work[name] = request.model_copy(update={"setup": self.ask.setup})
-            self._issue(name)
+            self._issue(name, now)
             return
         member.newest_beat = reply.beat
         self.cost.answers += 1
         self.cost.node_cpu += reply.cpu
         self._settle(name, reply.answer)
-        if len(self.awaited) == self._half:
-            # Most have answered, so the time they took tells when a missing answer is overdue.
-            self._pause = min(self._pause, max(_SOONEST_RESEND, 2 * (now - self._started)))
-            self._resend_at = min(self._resend_at, now + self._pause)
+        if self.ask.setup:
+            # As in TCP: the reply to a repeated request cannot be timed, so the longer wait stays.
+            took = _PATIENCE * (now - sent.at)
+            member.round_wait = (
+                min(sent.pause, self._longest_wait) if sent.repeated else max(_SOONEST_RESEND, took)
+            )
 
-    def reissue(self, name: str) -> None:
+    def reissue(self, name: str, now: float) -> None:
         """Ask anew a node that has restarted or come back."""
         if name in self._work and name not in self.answers:
-            self._issue(name)
+            self._issue(name, now)
 
     def give_up(self, name: str) -> None:
         self.awaited.discard(name)
@@ -91,29 +101,28 @@ class Exchange:
             for name in self.awaited:
                 self._members[name].late = True
             self.awaited.clear()
-        elif now >= self._resend_at:
-            self._pause = min(2 * self._pause, max(_LATEST_RESEND, self._pause))
-            self._resend_at = now + self._pause
-            for name in sorted(self.awaited):
+        for name in sorted(self.awaited):
+            if (sent := self._sent[name]).at + sent.pause + work.airtime(sent.payload) <= now:
+                sent.at, sent.repeated = now, True
+                sent.pause = max(sent.pause, min(2 * sent.pause, _LATEST_RESEND))
                 self._transmit(name)
 
-    def _issue(self, name: str) -> None:
+    def _issue(self, name: str, now: float) -> None:
         member = self._members[name]
+        serial = member.next_serial()
         request = work.Request(
-            task=self._revision,
-            boot=member.status.boot,
-            serial=member.next_serial(),
-            work=self._work[name],
+            task=self._revision, boot=member.status.boot, serial=serial, work=self._work[name]
         )
+        pause = member.round_wait if self.ask.setup and member.round_wait else self._resend
         try:
-            self._sent[name] = request.serial, encode(request)
+            self._sent[name] = _Sent(serial, encode(request), now, pause)
         except MessageError as error:
             self._settle(name, work.Failed(reason=f"the request cannot be sent: {error}"))
         else:
             self._transmit(name)
 
     def _transmit(self, name: str) -> None:
-        message = self._send(name, self._sent[name][1])
+        message = self._send(name, self._sent[name].payload)
         self.cost.bytes_down += len(message.topic) + len(message.payload)
 
     def _settle(self, name: str, answer: work.Answer) -> None:

@@ -40,7 +40,8 @@ class Member:
     def __init__(self, name: str, dossier: Dossier) -> None:
         self.name, self.dossier = name, dossier
         self.online = False
-        self.late = False  # it missed a round's deadline, so rounds do not wait for it
+        self.late = False  # it missed a round's deadline, and sits out until it is heard from
+        self.round_wait: float | None = None  # seconds before a round is sent to it again
         self.heard_at: float | None = None
         self.serial = 0
         self.newest_beat = 0  # that a reply has mentioned

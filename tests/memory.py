@@ -57,7 +57,7 @@ class MemoryFleet:
     def start_agent(self, name, readings=(), **settings):
         def submit(job):
             self.jobs.append((name, job.work.kind))
-            self._later(0.05, agent, partial(agent.job_finished, perform(job)))
+            self.later(0.05, agent, partial(agent.job_finished, perform(job)))
 
         agent = Agent(
             NodeSettings(node=name, **settings), TOPICS, self._store(name), submit, self.now
@@ -70,8 +70,8 @@ class MemoryFleet:
     def connect(self, party):
         self._parties.append(party)
         self._listeners.clear()
-        self._later(0, party, party.connected)
-        self._later(0, party, partial(self._tick, party))
+        self.later(0, party, party.connected)
+        self.later(0, party, partial(self._tick, party))
 
     def kill(self, party, will=True):
         """As kill -9 does: what was not flushed is lost."""
@@ -100,7 +100,7 @@ class MemoryFleet:
             for _ in range(1 + (self._random.random() < self.repeat)):
                 if self._random.random() >= self.loss:
                     delay = 0.001 + self.delay * self._random.random() ** 4
-                    self._later(delay, party, partial(party.receive, topic, message.payload))
+                    self.later(delay, party, partial(party.receive, topic, message.payload))
 
     def run(self, seconds=0, until=None):
         """Let `seconds` pass, or run until `until()` holds, which it must within a day."""
@@ -153,9 +153,9 @@ class MemoryFleet:
 
     def _tick(self, party, now):
         party.tick(now)
-        self._later(max(party.pace, 0.25), party, partial(self._tick, party))
+        self.later(max(party.pace, 0.25), party, partial(self._tick, party))
 
-    def _later(self, seconds, party, event):
+    def later(self, seconds, party, event):
         heapq.heappush(self._events, (self.now + seconds, next(self._order), party, event))
 
     def _drain(self, party):
@@ -163,4 +163,4 @@ class MemoryFleet:
         for message in outgoing:
             self.publish(message)
             if message.receipt is not None:
-                self._later(0.001, party, partial(party.acknowledged, message.receipt))
+                self.later(0.001, party, partial(party.acknowledged, message.receipt))

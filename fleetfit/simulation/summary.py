@@ -31,7 +31,9 @@ def introduce(console: Console, scenario: Scenario) -> None:
         first = next(data.first_skipped for data in fleet.nodes.values() if data.first_skipped)
         lines.append(f"Skipped {skipped:,} rows. The first: {first}.")
     if any(data.rows * (1 - options.holdout) > options.window for data in fleet.nodes.values()):
-        lines.append(f"A node learns from its newest {options.window:,} rows (see --window).")
+        lines.append(
+            f"A node learns from {options.window:,} of its rows, mostly recent (see --window)."
+        )
     _say(console, lines)
 
 

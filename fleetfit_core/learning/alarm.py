@@ -21,7 +21,11 @@ MEMORY = 2000  # scores that a limit stands on
 
 _FEWEST = 20  # scores; with fewer there is no limit
 _REFRESH = 100  # readings between updates of the limits
-_INTERVAL_MEMORY = 500
+_WARM_UP = 100  # scores before a flag can rise
+_SPARSENESS = 13
+_STEP = 1.25  # times the limit: the most that one score can teach
+_UNHEARD_OF = 3.0  # times the limit
+_AGILITY = 0.2
 _GROSS = 1.5  # times the limit: one such reading is enough
 _SPAN = 3  # two unusual readings within this many raise the flag, and this many calm ones clear it
 _ROUNDING = 1e-9  # quantised sensors repeat a score, and a repeat is not above its limit
@@ -53,47 +57,76 @@ def calibrate(ocsvm: Model, X: Floats, rate: float) -> tuple[Model, Floats]:
     return replace(unit, intercept=np.exp([-(limit(novelties, rate) ** 2)])), novelties
 
 
-class Alarm:
-    """Turns a stream of scores into a steady flag, and errors into an interval."""
+class Gauge:
+    """One kind of score, and a limit that follows it.
 
-    def __init__(self, rate: float, novelties: Floats, errors: Floats) -> None:
-        self.raised = False
-        self.cause = ""
-        self._rate = rate
-        self._novelties = deque(novelties.tolist(), MEMORY)
-        self._errors = deque(errors.tolist(), MEMORY)
-        self._recent_errors = deque(self._errors, _INTERVAL_MEMORY)
-        self._calm = _SPAN
+    Real streams wander, so scores over the limit teach it too, but only by a step at a time. Those
+    far over it teach nothing, or one fault would blind the node to the next.
+    """
+
+    def __init__(self, rate: float, usual: Floats) -> None:
+        self._rate, self._scores = rate, deque(usual.tolist(), MEMORY)
+        self._sparse: deque[float] = deque(maxlen=MEMORY)  # it remembers yesterday's hard hours
+        self._taught = 0
         self._refresh()
 
-    def observe(self, novelty: float, error: float | None) -> None:
-        strangeness = novelty / self._novelty_limit
-        wrongness = 0.0 if error is None else error / self._error_limit
-        worst = max(strangeness, wrongness)
-        if worst > 1:
-            if not self.raised and (worst > _GROSS or self._calm < _SPAN - 1):
-                self.raised = True
-                self.cause = (
-                    "its readings are unlike its past"
-                    if strangeness >= wrongness
-                    else "the target is far from its prediction"
-                )
-            self._calm = 0
-        else:
-            self._calm += 1
-            self.raised = self.raised and self._calm < _SPAN
-        if not self.raised:  # or a long fault would teach the limits to accept it
-            self._novelties.append(novelty)
-        if error is not None:
-            self._recent_errors.append(error)
-            if not self.raised:
-                self._errors.append(error)
-        self._until_refresh -= 1
-        if not self._until_refresh:
-            self._refresh()
+    def observe(self, score: float) -> float:
+        """The score as a multiple of the limit that stood before it."""
+        ratio = score / self._limit
+        if ratio < _UNHEARD_OF:
+            self._scores.append(min(score, _STEP * self._limit))
+            self._taught += 1
+            if self._taught % _SPARSENESS == 0:
+                self._sparse.append(self._scores[-1])
+            if ratio > 1 or self._taught % _REFRESH == 0:
+                self._refresh()
+        return ratio
 
     def _refresh(self) -> None:
-        self._novelty_limit = limit(self._novelties, self._rate / 2)
-        self._error_limit = limit(self._errors, self._rate / 2)
-        self.half_width = limit(self._recent_errors, 1 - COVERAGE)
-        self._until_refresh = _REFRESH
+        warm = (scores for scores in (self._scores, self._sparse) if len(scores) >= _WARM_UP)
+        self._limit = max((limit(scores, self._rate) for scores in warm), default=math.inf)
+
+
+class Flag:
+    """A steady verdict from scores that are multiples of their limits."""
+
+    def __init__(self) -> None:
+        self.raised = False
+        self.cause = ""
+        self._calm = _SPAN
+
+    def observe(self, strangeness: float, wrongness: float) -> None:
+        worst = max(strangeness, wrongness)
+        if worst <= 1:
+            self._calm += 1
+            self.raised = self.raised and self._calm < _SPAN
+            return
+        if not self.raised and (worst > _GROSS or self._calm < _SPAN - 1):
+            self.raised = True
+            self.cause = (
+                "its readings are unlike its past"
+                if strangeness >= wrongness
+                else "the target is far from its prediction"
+            )
+        self._calm = 0
+
+
+class Interval:
+    """The half-width of a prediction interval, steered by its own misses.
+
+    Each miss widens it nine times as much as each hit narrows it, so in the long run it covers
+    `COVERAGE` of any stream, steady or not.
+    """
+
+    def __init__(self, errors: Floats) -> None:
+        self._first = errors.tolist()
+        self.half_width = limit(self._first, 1 - COVERAGE)  # infinite until there are enough
+
+    def observe(self, error: float) -> None:
+        if self.half_width == math.inf:
+            self._first.append(error)
+            self.half_width = limit(self._first, 1 - COVERAGE)
+        else:
+            missed = error > self.half_width
+            grown = self.half_width * math.exp(_AGILITY * (missed - (1 - COVERAGE)))
+            self.half_width = max(grown, _ROUNDING)

@@ -1,6 +1,7 @@
 """Telling a broken sensor from an unusual place: on one node, and against the fleet."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,34 +11,48 @@ from fleetfit_core.learning.rows import Rows
 _SHORTEST_STUCK = 200  # readings
 _STUCK_RATIO = 5  # times the longest that the channel had stood still before
 _FEWEST_CHANGES = 10
+_RECENT = 1000  # rows; a window is thinned further back, where steps are longer
 _FEWEST_NODES = 4
 _WILD_RATIO = 20  # times the step of the median node
 _LONELY_RATIO = 5  # times the step of the node at the 80th percentile
 
 
-def channels(rows: Rows) -> list[Floats]:
-    """The series of each feature, then of a numeric target (empty if there is none)."""
-    return [*rows.X.T, rows.y[:0] if rows.labels else rows.y[~np.isnan(rows.y)]]
+@dataclass
+class Stillness:
+    """How long one channel has held its value, beside how long it ever has."""
 
+    value: float | None = None
+    run: int = 0
+    longest: int = 0
+    changes: int = 0
+    rests_at_zero: bool = False  # as light, rain and motion do, for as long as they like
 
-def is_stuck(series: Floats) -> bool:
-    """Whether a channel that used to move has stood still for far longer than ever before."""
-    changes = np.flatnonzero(np.diff(series)) + 1
-    if len(changes) < _FEWEST_CHANGES:
-        return False
-    runs = np.diff(changes, prepend=0, append=len(series))
-    if series[-1] == 0 and np.count_nonzero(series[: changes[-1]] == 0) > 1:
-        return False  # light, rain and motion rest at zero for as long as they like
-    return bool(runs[-1] >= max(_SHORTEST_STUCK, _STUCK_RATIO * runs[:-1].max()))
+    def observe(self, value: float) -> None:
+        if value != self.value:
+            if not self.stuck:
+                self.longest = max(self.longest, self.run)
+            self.rests_at_zero |= self.value == 0 and self.run > 1
+            self.value, self.run, self.changes = value, 0, self.changes + 1
+        self.run += 1
+
+    def still_for(self, readings: int) -> bool:
+        """Whether a channel that used to move has not moved in this many readings."""
+        resting = self.value == 0 and self.rests_at_zero
+        return self.run >= readings and self.changes > _FEWEST_CHANGES and not resting
+
+    @property
+    def stuck(self) -> bool:
+        return self.run >= _SHORTEST_STUCK and self.still_for(_STUCK_RATIO * self.longest)
 
 
 def typical_steps(rows: Rows) -> Floats:
-    """For each of `channels`, the mean change between readings; −1 with too few to tell.
+    """The mean change between recent readings, for each feature and then the target.
 
-    The largest hundredth of the changes is left out, as a few spikes do not make a sensor useless.
+    It is −1 with too few to tell, or for classes. The largest hundredth of the changes is left out,
+    as a few spikes do not make a sensor useless.
     """
-    steps = []
-    for series in channels(rows):
+    rows, steps = rows.take(slice(-_RECENT, None)), []
+    for series in [*rows.X.T, rows.y[:0] if rows.labels else rows.labelled().y]:
         changes = np.sort(np.abs(np.diff(series)))
         if len(series) < _SHORTEST_STUCK:
             steps.append(-1.0)

@@ -24,6 +24,11 @@ def model_id(model: Model) -> str:
     return hashlib.sha256(pack(model)).hexdigest()[:12]
 
 
+def airtime(payload: bytes) -> float:
+    """Seconds that a large payload may take on a slow link, which a repeat would only clog."""
+    return max(0, len(payload) - 2000) / 500
+
+
 class OnnxFile(Record):
     content: bytes
     sha256: Id

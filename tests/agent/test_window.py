@@ -20,7 +20,7 @@ def test_a_reading_without_every_feature_is_left_out_and_named():
 
 
 @given(st.lists(st.tuples(st.integers(1, 90), st.sampled_from([None, "b", "a", "c"])), min_size=1))
-def test_the_window_and_its_journal_keep_the_newest_rows_and_the_newest_labels(batches):
+def test_the_window_and_its_journal_stay_bounded_and_keep_what_is_recent_or_labelled(batches):
     with closing(Store()) as store:
         journal, window, targets = Journal(store, 50), Window(TASK, 50), []
         for length, target in batches:
@@ -30,14 +30,26 @@ def test_the_window_and_its_journal_keep_the_newest_rows_and_the_newest_labels(b
             journal.seal(window.numbers)
             targets += [target] * length
         labelled = [n for n, target in enumerate(targets) if target]
-        expected = sorted({*range(len(targets))[-50:], *labelled[-50:]})
 
         restarted, kept = Window(TASK, 50), 0
         for chunk in Journal(store, 50).chunks():
             restarted.add(chunk)
             kept += len(chunk)
-        assert kept <= 400
+        assert kept <= 1000
         for rows in (window.rows(), restarted.rows()):
-            assert rows.X[:, 0].tolist() == expected
+            numbers = rows.X[:, 0].astype(int).tolist()
+            assert min(len(targets), 50) <= len(rows) <= 100
+            assert len(rows.labelled()) == min(len(labelled), 50)
+            assert numbers[-8:] == list(range(len(targets)))[-8:]
             names = [None if np.isnan(code) else rows.labels[int(code)] for code in rows.y]
-            assert names == [targets[n] for n in expected]
+            assert names == [targets[n] for n in numbers]
+
+
+def test_a_full_window_reaches_far_back_without_favouring_any_phase():
+    window = Window(TASK, 5000)
+    window.add((n, {"x": float(n)}) for n in range(100_000))
+    numbers = window.rows().X[:, 0].astype(int)
+    assert len(numbers) == 5000
+    assert numbers[0] < 100_000 - 11 * 5000
+    assert numbers[-950:].tolist() == list(range(99_050, 100_000))
+    assert np.bincount(numbers % 4).min() > 1200

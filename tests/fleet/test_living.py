@@ -117,6 +117,91 @@ def test_odd_inputs_and_odd_targets_both_raise_an_alert(fleet, reading, cause):
     assert cause in alerts(fleet, "anomaly")[0]["text"]
 
 
+def test_a_daily_cycle_is_learnt_whole_and_then_left_alone(memory_fleet):
+    day, rng = 4000, np.random.default_rng(0)
+    hour = np.arange(7 * day) * 2 * np.pi / day
+    x, y = np.sin([hour, hour - 0.4]) + rng.normal(0, 0.03, (2, len(hour)))
+    fleet = memory_fleet(nodes={"retrain_interval": 0})
+    fleet.start_coordinator()
+    fleet.start_agent("a", window=2000)
+    stream(fleet, "a", [{"x": a, "y": b} for a, b in zip(x.tolist(), y.tolist(), strict=True)], 100)
+    late = [p for p in said(fleet, "prediction") if p["reading"] > 4 * day]
+    assert np.mean([p["anomaly"] for p in late]) <= 0.02
+    assert 0.85 <= np.mean([p["low"] <= p["actual"] <= p["high"] for p in late]) <= 0.95
+    assert sum(alert["reading"] > 4 * day for alert in alerts(fleet, "drift")) <= 1
+
+
+def test_a_spike_in_the_window_does_not_hide_a_later_shift(memory_fleet):
+    fleet = memory_fleet()
+    fleet.start_coordinator()
+    fleet.start_agent("a", [*line(990), {"x": 0.0, "y": -3276.0}, *line(9)])
+    fleet.settle()
+    stream(fleet, "a", shifted := line(600, offset=20, seed=1))
+    assert fleet.error("a", shifted) < 0.15
+
+
+def test_labels_that_come_late_reveal_a_shift_too(fleet):
+    shifted = line(400, offset=5, seed=1)
+    stream(fleet, "a", [{"x": reading["x"]} for reading in shifted])
+    for number, reading in enumerate(shifted, 1500):
+        label = json.dumps({"value": reading["y"], "first": number})
+        fleet.publish(Publish(TOPICS.to_node("a", "label"), label.encode()))
+    fleet.run(30)
+    assert fleet.error("a", shifted) < 0.15
+
+
+def test_a_sensor_that_goes_quiet_is_reported(fleet):
+    stream(fleet, "a", [{"x": reading["x"]} for reading in line(1000)], batch=500)
+    assert "stopped holding the target" in fleet.agents["a"].status().problems[0]
+    fleet.run(700)
+    assert "gone quiet" in fleet.coordinator.view(fleet.now).nodes["a"].problems[0]
+
+
+def test_an_anomaly_is_closed_after_a_restart(fleet):
+    stream(fleet, "a", [{"x": 0.0, "y": 50.0}])
+    fleet.run(60)
+    fleet.kill(fleet.agents["a"])
+    fleet.start_agent("a")
+    stream(fleet, "a", line(1))
+    assert said(fleet, "alert")[-1]["kind"] == "normal"
+
+
+def test_a_slow_link_is_not_swamped_with_repeats(fleet):
+    clear_at = 0
+
+    def crawl(message):  # node a's link carries 1,200 bytes a second
+        nonlocal clear_at
+        if "/a/" not in message.topic or message.payload in crawled:
+            return message
+        clear_at = max(clear_at, fleet.now) + 0.3 + len(message.payload) / 1200
+        fleet.later(clear_at - fleet.now, fleet.coordinator, lambda _: arrive(message))
+        entered.append(message)
+        return None
+
+    def arrive(message):
+        crawled.append(message.payload)
+        fleet.publish(message)
+        crawled.clear()
+
+    entered, crawled, fleet.tamper = [], [], crawl
+    fleet.coordinator.retrain()
+    assert fleet.settle().rounds
+    payloads = [message.payload for message in entered]
+    assert sum(map(len, payloads)) <= 1.3 * sum(map(len, set(payloads)))
+
+
+def test_a_coarse_sensor_that_sticks_is_not_mistaken_for_drift(memory_fleet):
+    slow = 20 + 6 * np.sin(np.arange(2000) / 150)
+    readings = [{"x": x, "y": float(round(x))} for x in slow.tolist()]
+    fleet = memory_fleet()
+    fleet.start_coordinator()
+    fleet.start_agent("a", readings)
+    fleet.settle()
+    stream(fleet, "a", [reading | {"y": 85.0} for reading in readings])
+    assert (len(alerts(fleet, "stuck")), len(alerts(fleet, "drift"))) == (1, 0)
+    assert fleet.error("a", readings) < 0.4
+
+
 def test_a_missing_value_gives_no_prediction_and_is_counted(fleet):
     stream(fleet, "a", [{"x": float("nan"), "y": 1.0}, {"y": 1.0}, {"x": float("inf")}])
     assert not said(fleet, "prediction")
@@ -243,7 +328,7 @@ def test_a_node_that_cannot_learn_says_why_and_is_asked_ever_less_often(memory_f
     fleet.start_agent("a", [reading | {"y": "fine"} for reading in line(100)])
     fleet.run(3600)
     view = fleet.coordinator.view(fleet.now)
-    assert "class" in view.nodes["a"].problems[0]
+    assert "its readings show only one class so far" in view.nodes["a"].problems
     assert view.waiting == "waiting for enough readings from a"
     assert 3 <= view.cycles <= 12
 

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from fleetfit_core.learning.alarm import Alarm, calibrate, limit
+from fleetfit_core.learning.alarm import Flag, Gauge, Interval, calibrate, limit
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.svm.ocsvm import take_survey
 
@@ -39,11 +39,11 @@ def test_a_constant_sensor_is_not_an_anomaly():
 
 
 def flags(errors):
-    usual = np.abs(np.random.default_rng(0).normal(size=1000))
-    alarm, raised = Alarm(0.01, usual, usual), []
+    gauge = Gauge(0.005, np.abs(np.random.default_rng(0).normal(size=2000)))
+    flag, raised = Flag(), []
     for error in errors:
-        alarm.observe(0.0, error)
-        raised.append(alarm.raised)
+        flag.observe(0.0, gauge.observe(error))
+        raised.append(flag.raised)
     return raised
 
 
@@ -52,5 +52,22 @@ def test_one_marginal_reading_raises_nothing_but_a_gross_one_does():
     assert flags([0, 9, 0, 0, 0, 0]) == [False, True, True, True, False, False]
 
 
-def test_a_fault_that_comes_and_goes_holds_the_flag_steady():
-    assert all(flags([3.3, 0.1] * 2000)[2:])
+def test_a_fault_that_comes_and_goes_holds_the_flag_steady_and_teaches_nothing():
+    raised = flags([12, 0.1] * 2000 + [0, 0, 0, 5])
+    assert all(raised[:4000])
+    assert raised[-2:] == [False, True]
+
+
+def test_a_slow_wander_is_followed():
+    errors = np.abs(np.random.default_rng(1).normal(size=6000)) * np.geomspace(1, 20, 6000)
+    assert np.mean(flags(errors)) < 0.02
+
+
+def test_an_interval_keeps_its_coverage_when_errors_swell_and_shrink():
+    rng = np.random.default_rng(0)
+    errors = np.abs(rng.normal(size=3000)) * np.repeat([1, 30, 0.2, 5, 1, 100], 500)
+    interval, covered = Interval(np.zeros(0)), 0
+    for error in errors:
+        covered += error <= interval.half_width
+        interval.observe(error)
+    assert 0.88 < covered / len(errors) < 0.92

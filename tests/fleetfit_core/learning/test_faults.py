@@ -1,9 +1,16 @@
 import numpy as np
 
-from fleetfit_core.learning.faults import is_stuck, odd_ones_out, typical_steps
+from fleetfit_core.learning.faults import Stillness, odd_ones_out, typical_steps
 from fleetfit_core.learning.rows import Rows
 
 rng = np.random.default_rng(0)
+
+
+def is_stuck(series):
+    stillness = Stillness()
+    for value in series:
+        stillness.observe(value)
+    return stillness.stuck
 
 
 def test_a_channel_that_stops_moving_is_stuck():
