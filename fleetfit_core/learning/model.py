@@ -72,7 +72,7 @@ class Model:
 
 
 def decide(scores: Floats, classes: int) -> Floats:
-    """(n, k) scores to (n,) predictions, by the rule that `Model` states. Regression has 0 classes."""
+    """(n, k) scores to (n,) predictions, by the rule in `Model`. Regression has 0 classes."""
     if not classes:
         return scores[:, 0]
     chosen = scores[:, 0] > 0 if classes == 2 else scores.argmax(axis=1)

@@ -77,7 +77,7 @@ class LassoMethod:
         # Every node pays ½‖w‖² for itself, so nodes that fuse pay it many times over. Where they do
         # not fuse, the pull of their neighbours takes its place.
         self.C: float | None = settings.C or pilot.C * (graph.nodes if len(graph.edges) else 1)
-        self._warm_C = self.C
+        self._warm_C: float | None = self.C
         self.may_lower_C = not pilot.pooled and settings.C is None and settings.lam is None
         self._lam = settings.lam if len(graph.edges) else 0.0
         # At this λ, a node's edges pull about as hard as the noise in its own rows does.
