@@ -75,8 +75,9 @@ class Duties:
             if not assignment.task.target:
                 self._served()
         elif proposal:
-            assignment.standing.trained |= isinstance(job.work, work.Train)
-            vouched = isinstance(job.work, work.Deliver)
+            trained = isinstance(finished.answer, work.Parameters)
+            assignment.standing.trained |= trained
+            vouched = isinstance(job.work, work.Deliver) and not trained
             if assignment.consider(proposal, self._incumbent(), self._rows, vouched, now):
                 self._judged = (
                     proposal.info.id,

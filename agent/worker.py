@@ -16,7 +16,8 @@ from fleetfit_core.learning import alarm, drift, faults
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.export import export, vet
 from fleetfit_core.learning.model import Model
-from fleetfit_core.learning.reuse.check import check_offer
+from fleetfit_core.learning.reuse.check import Terms, check_offer
+from fleetfit_core.learning.survey import Moments
 from fleetfit_core.learning.validation import Candidate, judge
 from fleetfit_core.protocol import work
 from fleetfit_core.protocol.codec import pack, unpack
@@ -41,9 +42,8 @@ def _dispatch(job: Job, cores: int) -> tuple[work.Answer, Proposal | None]:
             return _train(job, cores)
         case work.Offer() as offer:
             return _check(job, offer)
-        case work.Deliver(onnx=onnx, info=info):
-            candidate = judge(_vet(job, onnx), job.rows, job.task.spec)
-            return work.Done(), _propose(job, candidate, info)
+        case work.Deliver() as delivery:
+            return _receive(job, delivery, cores)
 
 
 def _survey(job: Job, seed: int) -> tuple[work.Answer, Proposal]:
@@ -75,6 +75,18 @@ def _check(job: Job, offer: work.Offer) -> tuple[work.Answer, Proposal | None]:
     why = f"Reuses the model of {offer.donor}. {evidence.sentence()}"
     info = ModelInfo(id="", origin="reused", donor=offer.donor, verified=evidence.verified, why=why)
     return answer, _propose(job, candidate, info)
+
+
+def _receive(job: Job, delivery: work.Deliver, cores: int) -> tuple[work.Answer, Proposal]:
+    model, info, spec = _vet(job, delivery.onnx), delivery.info, job.task.spec
+    if delivery.doubtful:
+        _, evidence = check_offer(model, job.rows, spec, Terms(Moments.of(job.rows)))
+        if evidence.far_worse:
+            return _train(job, cores)
+        if evidence.verified and not info.verified:
+            why = f"Takes the shared model, which it then checked on {evidence.rows:,} readings."
+            info = info.model_copy(update={"verified": True, "why": why})
+    return work.Done(), _propose(job, judge(model, job.rows, spec), info)
 
 
 def _vet(job: Job, file: work.OnnxFile) -> Model:

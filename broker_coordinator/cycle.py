@@ -205,14 +205,16 @@ class Cycle:
             [name for name, m in members.items() if m.status.model or name in self._served],
         )
         ledger.progress = run.progress
-        session, first = secrets.randbits(30), True
+        session, first, doubtful = secrets.randbits(30), True, False
         while due := run.rounds_due():
             setup, first = run.setup if first else None, False
             requests = {
                 n: work.Solve(session=session, round=r, setup=setup) for n, r in due.items()
             }
             answers = yield Ask(method, requests, run.setup)
-            run.absorb({n: a.result for n, a in answers.items() if isinstance(a, work.Solved)})
+            results = {n: a.result for n, a in answers.items() if isinstance(a, work.Solved)}
+            doubtful |= len(results) < len(due)
+            run.absorb(results)
         chosen = {}
         for name, outcome in run.outcomes.items():
             dossier = members[name].dossier
@@ -223,13 +225,15 @@ class Cycle:
                 )
                 chosen[name] = outcome.model, info
         ledger.sharing = narration.sharing(run.progress, len(chosen))
-        yield from self._deliver(chosen)
+        yield from self._deliver(chosen, doubtful)
         passed_over = set(self._needy) & set(run.outcomes) - self._served - set(chosen)
         yield Ask("deliver", dict.fromkeys(sorted(passed_over), work.Keep()))
 
-    def _deliver(self, models: Mapping[str, tuple[Model, ModelInfo]]) -> Steps:
+    def _deliver(
+        self, models: Mapping[str, tuple[Model, ModelInfo]], doubtful: bool = False
+    ) -> Steps:
         requests = {
-            name: work.Deliver(onnx=file, info=info)
+            name: work.Deliver(onnx=file, info=info, doubtful=doubtful)
             for name, (model, info) in models.items()
             if (file := self._file(model))
         }

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from rich.console import Console
@@ -52,8 +51,7 @@ def run(
             page = stack.enter_context(_dashboard(fleet))
             console.print(f"Dashboard: {page}")
         with _progress(console) as show:
-            for module in ("ocsvm", "tuning"):  # now, so that no step is charged for the import
-                import_module(f"fleetfit_core.learning.svm.{module}")
+            stack.enter_context(_estimators())
             fleet.cycle(show)
             show("scoring: every node trains alone, for comparison")
             results = evaluate(fleet)
@@ -72,6 +70,16 @@ def run(
             fleet.loop.every(_LIVE_BEAT, partial(_beat, fleet))
             fleet.stream(interval=0.5)
     return results
+
+
+def _estimators() -> AbstractContextManager[None]:
+    """Load scikit-learn now, so that no step is charged for it.
+
+    Warning filters belong to the process, so fits on several threads need one around them all.
+    """
+    from fleetfit_core.learning.svm import ocsvm, tuning  # noqa: F401
+
+    return tuning.unconverged_allowed()
 
 
 def _dashboard(fleet: SimulatedFleet) -> AbstractContextManager[str]:

@@ -15,7 +15,7 @@ from fleetfit_core.readings import Reading, channel
 
 _INPUTS = ("humidity", "light", "pressure")  # %, lux, Pa
 _NUMBER, _CLASS = "temperature", "comfort"
-_KINDS = {"greenhouse": (5, 700), "boat": (9, 70)}  # nodes, and readings on each
+_KINDS = {"greenhouse": (5, 2000), "boat": (9, 70)}  # nodes, and readings on each
 
 
 def fleet(seed: int, target: str | None, features: Sequence[str], classify: bool | None) -> Fleet:
@@ -42,9 +42,7 @@ def fleet(seed: int, target: str | None, features: Sequence[str], classify: bool
 def _readings(kind: str, rows: int, rng: np.random.Generator) -> list[Reading]:
     damp, sun, weather = (_wander(rows, rng) for _ in _INPUTS)
     if kind == "greenhouse":
-        warmth = (
-            3 * np.sin(1.8 * sun) - 1.5 * damp + 0.8 * damp * weather + rng.normal(0, 0.4, rows)
-        )
+        warmth = 2 * np.tanh(sun) - 1.5 * damp + rng.normal(0, 0.6, rows)
     else:
         warmth = -4 + 2 * np.tanh(damp) + 0.7 * sun**2 - weather + rng.normal(0, 0.9, rows)
     comfort = np.array(["cold", "mild", "hot"])[np.digitize(warmth, [-3.3, 0.5])]

@@ -16,14 +16,14 @@ from onnx import TensorProto, helper, numpy_helper
 from fleetfit_core.errors import DataError, ModelError
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.inference import INPUT, SCORES, Session
-from fleetfit_core.learning.model import Model, decide
+from fleetfit_core.learning.model import REACH, Model, decide
 
 # Pinned, as the onnx library's defaults can be newer than a node's runtime.
 OPSET, IR_VERSION = 17, 8
 
 _PARAMETERS = ("centre", "scale", "linear", "basis", "dual", "intercept", "gamma")
 _OPERATORS = {
-    *("Add", "Sub", "Mul", "Div", "Min", "Exp", "Gemm", "MatMul", "ReduceSumSquare", "Transpose"),
+    *("Add", "Sub", "Mul", "Div", "Min", "Clip", "Exp", "Gemm", "ReduceSumSquare", "Transpose"),
     *("ArgMax", "Greater", "Cast", "Gather", "Reshape"),
 }
 _PROBES = 24
@@ -94,11 +94,15 @@ def _graph(model: Model) -> onnx.GraphProto:
     nodes = [
         node("Sub", [INPUT, "centre"], ["centred"]),
         node("Div", ["centred", "scale"], ["z"]),
-        node("Gemm", ["z", "linear", "intercept"], ["trend" if len(model.basis) else SCORES]),
     ]
-    if len(model.basis):
-        constants["two"] = np.full((), 2.0)
+    if not len(model.basis):
+        nodes.append(node("Gemm", ["z", "linear", "intercept"], [SCORES]))
+    else:
+        numbers = {"two": 2.0, "lowest": -REACH, "highest": REACH}
+        constants |= {name: np.full((), number) for name, number in numbers.items()}
         nodes += [
+            node("Clip", ["z", "lowest", "highest"], ["levelled"]),
+            node("Gemm", ["levelled", "linear", "intercept"], ["trend"]),
             node("Transpose", ["basis"], ["landmarks"]),
             node("Mul", ["landmarks", "two"], ["doubled"]),
             node("ReduceSumSquare", ["landmarks"], ["landmark_norms"], axes=[0]),
@@ -154,5 +158,5 @@ def _probes(model: Model) -> Floats:
     rng = np.random.default_rng(0)
     Z = rng.standard_normal((_PROBES, len(model.centre)))
     if len(model.basis):
-        Z = np.vstack([Z, rng.choice(model.basis, _PROBES) + 0.1 * Z])
+        Z = np.vstack([Z, rng.choice(model.basis, _PROBES) + 0.1 * Z, 2 * REACH * Z[:2]])
     return Z * model.scale + model.centre

@@ -7,6 +7,8 @@ import numpy as np
 from fleetfit_core.errors import DataError
 from fleetfit_core.learning.arrays import Floats, require_shape
 
+REACH = 5.0  # in units of z
+
 _KERNEL_CELLS = 1 << 18  # a 2 MB block of kernel values at a time, however many rows are scored
 
 
@@ -21,12 +23,17 @@ def rbf(A: Floats, B: Floats, gamma: float) -> Floats:
     return K
 
 
+def levelled(Z: Floats) -> Floats:
+    """What the trend of an RBF model sees, so that one spike cannot throw its answer far out."""
+    return np.clip(Z, -REACH, REACH)
+
+
 @dataclass(frozen=True, eq=False)
 class Model:
     """scores = z·linear + rbf(z, basis)·dual + intercept, where z = (x − centre) / scale.
 
     centre, scale: (d,). linear: (d, k). basis: (m, d) in the units of z, with m = 0 for a linear
-    model. dual: (m, k). intercept: (k,).
+    model. dual: (m, k). intercept: (k,). With a basis, the first term's z is `levelled`.
 
     With no `labels`, k = 1 and the score is the prediction in raw units. With two, k = 1 and a
     score above zero means the second. With more, there is one score a label and the highest wins.
@@ -58,7 +65,7 @@ class Model:
     def scores(self, X: Floats) -> Floats:
         """(n, d) raw readings to (n, k) scores."""
         Z = (X - self.centre) / self.scale
-        scores = Z @ self.linear + self.intercept
+        scores = (levelled(Z) if len(self.basis) else Z) @ self.linear + self.intercept
         if len(self.basis):
             step = max(1, _KERNEL_CELLS // len(self.basis))
             for start in range(0, len(Z), step):

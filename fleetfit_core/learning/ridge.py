@@ -10,7 +10,7 @@ import numpy as np
 
 from fleetfit_core.learning.arrays import Floats
 from fleetfit_core.learning.folds import Folds
-from fleetfit_core.learning.model import decide, rbf
+from fleetfit_core.learning.model import decide, levelled, rbf
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.survey import divisor, some_of
 from fleetfit_core.learning.validation import FOLDS
@@ -49,9 +49,12 @@ def estimate(folds: Folds, spec: Spec) -> Estimate:
     estimates = []
     for gamma in (width / d for width in _WIDTHS):
         # The kernel's linear term is given exactly: a few landmarks cannot span many features.
+        # An SVR has a whole trend of its own.
         norm = np.eye(d + len(landmarks))
         norm[d:, d:] = rbf(landmarks, landmarks, gamma) + 1e-6 * norm[d:, d:]
-        trend = Z * np.sqrt(2 * gamma * np.exp(-2 * gamma * d))
+        trend = levelled(Z) * np.sqrt(
+            2 * gamma * np.exp(-2 * gamma * d) if spec.classifies else 1.0
+        )
         features = np.hstack([trend, rbf(Z, landmarks, gamma)])
         estimates.append(_best_penalty(features, norm, gamma, folds))
     return min(estimates, key=lambda found: found.loss)

@@ -7,7 +7,8 @@ import numpy as np
 from fleetfit_core.learning.arrays import Floats, Ints
 from fleetfit_core.learning.mocha.local import Ascent, Subproblem
 
-_EPSILON = 1e-4  # without it WᵀW is singular when nodes outnumber features
+# Without it WᵀW is singular when nodes outnumber features. With less, Ω locks onto early errors.
+_EPSILON = 1e-2
 _COUPLING = 10.0  # of a fixed Ω: how much more a difference between neighbours costs than a weight
 _OUTSIZE = 4.0  # times the median node's norm
 _GONE = 4  # silent rounds, after which a node's α fades toward 0
@@ -116,7 +117,7 @@ class Mocha:
         """Ω⁻¹ = (WᵀW + εI)^½, by a thin SVD, as there may be far more nodes than weights."""
         W = self.solution.reshape(len(self._V), -1)
         # A broken sensor's huge weights would take all of the trace, and flatten every other model.
-        norms = np.linalg.norm(W, axis=1, keepdims=True) + _EPSILON
+        norms = np.linalg.norm(W, axis=1, keepdims=True) + 1e-4
         W = W * np.minimum(1, _OUTSIZE * np.median(norms) / norms)
         U, values, _ = np.linalg.svd(W, full_matrices=False)
         S = (U * (np.sqrt(values**2 + _EPSILON) - _EPSILON**0.5)) @ U.T

@@ -23,6 +23,7 @@ Fault = Literal["unusable", "one answer"]
 
 _CHECK_ROWS = 2000
 _CAUTION = 1.0  # standard errors by which an offer must clear the limit
+_FAR_WORSE = 1.25  # times the error that training should reach
 _EXACT = 0.01  # an RMSE below this share of the target's deviation is as good as any other
 
 
@@ -55,6 +56,13 @@ class Evidence:
     rows: int = 0
     unit: Literal["RMSE", "balanced error", "error rate"] = "RMSE"
     fault: Fault | None = None
+
+    @property
+    def far_worse(self) -> bool:
+        """Whether it was refused for an error well above what training should reach."""
+        if self.accepted or self.error is None or self.reference is None:
+            return False
+        return self.error > _FAR_WORSE * self.reference
 
     def sentence(self) -> str:
         if self.fault == "unusable":

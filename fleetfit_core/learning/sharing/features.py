@@ -7,7 +7,7 @@ import numpy as np
 
 from fleetfit_core.errors import DataError
 from fleetfit_core.learning.arrays import Floats, require_shape
-from fleetfit_core.learning.model import Model, rbf
+from fleetfit_core.learning.model import Model, levelled, rbf
 
 MOST_LANDMARKS = 512
 _JITTER = 1e-8  # keeps the landmarks' kernel matrix positive definite on every platform
@@ -20,13 +20,15 @@ class FeatureMap:
     centre, scale: (d,). landmarks: (m, d) in the units of z, with m = 0 for linear models. With
     L·Lᵀ the landmarks' kernel matrix, the features are L⁻¹·rbf(landmarks, z): their inner products
     approximate the kernel, so ‖w‖ is the model's kernel norm. Each side derives L for itself,
-    because it is unique and far larger than the landmarks.
+    because it is unique and far larger than the landmarks. With a `trend`, z comes first, so that
+    the model follows a line beyond its landmarks.
     """
 
     centre: Floats
     scale: Floats
     landmarks: Floats
     gamma: float = 1.0
+    trend: bool = False
 
     def __post_init__(self) -> None:
         require_shape("centre", self.centre, None)
@@ -39,7 +41,12 @@ class FeatureMap:
 
     @property
     def width(self) -> int:
-        return len(self.landmarks) or len(self.centre)
+        return self._straight + len(self.landmarks)
+
+    @property
+    def _straight(self) -> int:
+        """How many of the features are z itself."""
+        return len(self.centre) if self.trend or not len(self.landmarks) else 0
 
     @cached_property
     def _whitener(self) -> Floats:
@@ -50,15 +57,18 @@ class FeatureMap:
     def transform(self, X: Floats) -> Floats:
         """(n, d) raw readings to (n, width) features."""
         Z = (X - self.centre) / self.scale
-        return rbf(Z, self.landmarks, self.gamma) @ self._whitener if len(self.landmarks) else Z
+        if not len(self.landmarks):
+            return Z
+        curved = rbf(Z, self.landmarks, self.gamma) @ self._whitener
+        return np.hstack([levelled(Z), curved]) if self.trend else curved
 
     def model(self, weights: Floats, labels: tuple[str, ...]) -> Model:
         """The model of raw readings that has `weights` (width + 1, k), the intercept last."""
-        coef, intercept = weights[:-1], weights[-1]
+        straight, intercept = self._straight, weights[-1]
+        linear, dual = np.zeros((len(self.centre), len(intercept))), weights[straight:-1]
+        linear[:straight] = weights[:straight]
         if len(self.landmarks):
-            linear, dual = np.zeros((len(self.centre), len(intercept))), self._whitener @ coef
-        else:
-            linear, dual = coef, coef[:0]
+            dual = self._whitener @ dual
         return Model(
             self.centre, self.scale, linear, self.landmarks, dual, intercept, self.gamma, labels
         )

@@ -28,6 +28,7 @@ class Method(Protocol):
     C: float | None
     may_lower_C: bool
     rounds_per_fit: int
+    near: float  # the duality gap above which a level validation score is only a stall
 
     def __init__(
         self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings
@@ -66,6 +67,7 @@ def _usable(weights: Floats, shape: tuple[int, ...]) -> bool:
 
 class LassoMethod:
     rounds_per_fit = 6
+    near = np.inf
 
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:
         columns, outputs = pilot.setup.shape
@@ -122,6 +124,7 @@ class MochaMethod:
     C: float | None = None
     may_lower_C = False
     rounds_per_fit = 12
+    near = 0.1
     fused = False  # Mocha draws models together, but never joins them
 
     def __init__(self, graph: Graph, pilot: Pilot, rows: float, settings: SharingSettings) -> None:

@@ -81,7 +81,8 @@ class _Kernels:
     def setup(self, scale: Floats, sharpness: float) -> Setup:
         centre, gamma = self.plain.features.centre, sharpness / len(scale)
         Z = np.clip((self.pool - centre) / scale, -10 * FAR, 10 * FAR)
-        features = FeatureMap(centre, scale, _landmarks(Z, gamma, self.most, self.rng), gamma)
+        landmarks = _landmarks(Z, gamma, self.most, self.rng)
+        features = FeatureMap(centre, scale, landmarks, gamma, trend=not self.plain.labels)
         return replace(self.plain, features=features)
 
     def best(self, samples: Sequence[Sample]) -> Rehearsal:
@@ -151,8 +152,9 @@ def _relevance(fit: Rehearsal, samples: Sequence[Sample], scale: Floats) -> Floa
     for sample, weights in zip(samples, fit.weights, strict=True):
         Z = (sample.rows.X - features.centre) / features.scale
         kernel = rbf(Z, features.landmarks, features.gamma)
-        for dual in features.model(weights, fit.setup.labels).dual.T:
-            slopes = (kernel * dual) @ features.landmarks - (kernel @ dual)[:, None] * Z
-            squares += (slopes**2).sum(axis=0)
+        model = features.model(weights, fit.setup.labels)
+        for linear, dual in zip(model.linear.T, model.dual.T, strict=True):
+            bent = (kernel * dual) @ features.landmarks - (kernel @ dual)[:, None] * Z
+            squares += ((linear + 2 * features.gamma * bent) ** 2).sum(axis=0)
     squares *= (scale / features.scale) ** 2
     return np.asarray(np.maximum(np.sqrt(squares / squares.mean()), _LEAST_RELEVANCE))

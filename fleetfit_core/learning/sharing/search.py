@@ -134,7 +134,8 @@ class Search:
             if not self._spare(self._final_rounds):
                 break
             last, fit = fit, (yield from self._round(final=False, scored=True))
-            settled = last.scores and abs(gain(last.losses, fit.losses)[0]) < _SETTLED
+            level = last.scores and abs(gain(last.losses, fit.losses)[0]) < _SETTLED
+            settled = level and sum(self._progress.residuals[-1]) < self._method.near
             # A lost score is stood in for by the node's last, from nearly the same weights.
             fit = self._scored(fit, last.scores | fit.scores)
             if settled or self._progress.converged:

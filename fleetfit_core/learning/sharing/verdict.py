@@ -17,11 +17,12 @@ from fleetfit_core.learning.sharing.records import Score
 
 FEWEST_CHECKS = 3  # validation rows, below which a model counts as unverified
 
-_WORTH = 0.005  # of a yardstick, so about 1% of a typical loss: less is not worth a new model
+_WORTH = 0.01  # of a yardstick, so about 2% of a typical loss: less is not worth a new model
 # An incumbent was tuned or accepted on the very rows that now judge it. Being the better of just
 # two equal models there flatters it by 1/√(2π) standard errors, which no fleet averages out.
 _FLATTERY = 0.4
 _PRIOR_ROWS = 10  # the weight of the fleet's noise in the estimate of one node's
+_FEWEST_PEERS = 4
 _CLEARLY = 2.5  # standard errors at which a node's own rows overrule the fleet
 
 
@@ -70,6 +71,18 @@ def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
     paired = {node: score for node, score in scores.items() if score.incumbent is not None}
     if not paired:
         return set(), False
+    # Nodes with few rows have the most to gain, and the precise ones with many would outvote them.
+    sizes = {node: score.rows.bit_length() for node, score in paired.items()}
+    everyone, fleet_gains = _gainers(paired)
+    found = set()
+    for size in set(sizes.values()):
+        peers = {node: score for node, score in paired.items() if abs(sizes[node] - size) <= 1}
+        gainers = _gainers(peers)[0] if len(peers) >= _FEWEST_PEERS else everyone
+        found |= {node for node in gainers if sizes[node] == size}
+    return found, fleet_gains
+
+
+def _gainers(paired: Mapping[str, Score]) -> tuple[set[str], bool]:
     rows, new, old, errors = np.array(
         [(s.rows, s.loss, s.incumbent, s.error) for s in paired.values()], dtype=np.float64
     ).T

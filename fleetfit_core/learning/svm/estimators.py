@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from fleetfit_core.learning.arrays import Floats
-from fleetfit_core.learning.model import Model, rbf
+from fleetfit_core.learning.model import Model, levelled, rbf
 from fleetfit_core.learning.ridge import signs
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.survey import Moments, divisor, some_of
@@ -26,11 +26,16 @@ _Parts = tuple[Floats, Floats, Floats, Floats]
 
 @dataclass(frozen=True)
 class Setting:
-    """For standardised features and target. Not every model uses `gamma` and `epsilon`."""
+    """For standardised features and target. Not every model uses all but `C`.
+
+    With a `trend`, an RBF SVR learns what a straight line leaves. Beyond its readings it then
+    follows that line, where a plain one would fall back to its mean.
+    """
 
     C: float
     gamma: float = 1.0
     epsilon: float = 0.0
+    trend: bool = False
 
 
 def fit_one(rows: Rows, weights: Floats, moments: Moments, spec: Spec, setting: Setting) -> Model:
@@ -52,6 +57,8 @@ def fit_one(rows: Rows, weights: Floats, moments: Moments, spec: Spec, setting: 
         parts = coef, Z[:0], coef[:0], intercept
     elif spec.model == "logistic":
         parts = _nystroem(Z, rows.y, weights, spec, setting)
+    elif setting.trend:
+        parts = _with_trend(Z, targets, weights, spec, setting)
     else:
         parts = _kernel_machines(Z, targets, weights, spec, setting)
     linear, basis, dual, intercept = parts
@@ -105,6 +112,21 @@ def _linear(
     return np.atleast_2d(estimator.coef_).T, np.ravel(estimator.intercept_)
 
 
+def _with_trend(
+    Z: Floats, targets: Floats, weights: Floats, spec: Spec, setting: Setting
+) -> _Parts:
+    """The line is a ridge fit, penalised so that many features cannot fit the noise."""
+    level, d = levelled(Z), Z.shape[1]
+    weighted = (level - weights @ level / weights.sum()).T * weights
+    slopes = np.linalg.solve(weighted @ level + d * np.eye(d), weighted @ targets)
+    linear, basis, dual, intercept = _kernel_machines(
+        Z, targets - level @ slopes, weights, spec, setting
+    )
+    if not len(basis):  # the line left nothing, and a model with no basis is not levelled
+        basis, dual = Z[:1], np.zeros((1, 1))
+    return linear + slopes, basis, dual, intercept
+
+
 def _nystroem(Z: Floats, y: Floats, weights: Floats, spec: Spec, setting: Setting) -> _Parts:
     count = min(len(Z), _NYSTROEM_LANDMARKS)
     mapping = Nystroem(gamma=setting.gamma, n_components=count, random_state=0).fit(Z)
@@ -145,7 +167,8 @@ def _shrunk(parts: _Parts, Z: Floats, setting: Setting, room: int) -> _Parts:
     size = d + room + 1
     gram, moment = 1e-6 * np.eye(size), np.zeros((size, len(intercept)))
     for block in np.array_split(Z, 1 + len(Z) // 256):
-        F = np.column_stack([block, rbf(block, basis, setting.gamma), np.ones(len(block))])
+        kernel = rbf(block, basis, setting.gamma)
+        F = np.column_stack([levelled(block), kernel, np.ones(len(block))])
         gram += F.T @ F
         moment += F.T @ (rbf(block, support, setting.gamma) @ dual + intercept)
     solution = np.linalg.solve(gram, moment).astype(np.float64)

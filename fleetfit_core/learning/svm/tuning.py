@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import sklearn
@@ -108,7 +109,7 @@ def _first_setting(folds: Folds, moments: Moments, spec: Spec) -> Setting:
     pooled, weights = folds.pooled(folds.counts > 0)
     noise *= np.sqrt(len(pooled) / weights.sum())  # a mean of several readings is less noisy
     epsilon = _bounded("epsilon", _TUBE * noise)
-    return Setting(_bounded("C", noise / ridge.penalty), ridge.gamma, epsilon)
+    return Setting(_bounded("C", noise / ridge.penalty), ridge.gamma, epsilon, trend=True)
 
 
 def _bounded(name: str, value: float) -> float:
@@ -123,7 +124,8 @@ def _walk(start: Setting, spec: Spec, loss: Callable[[Setting], float]) -> Setti
     best, losses = start, {start: loss(start)}
     for name, factor in moves:
         while len(losses) < _MOST_SETTINGS:
-            step = replace(best, **{name: _bounded(name, getattr(best, name) * factor)})
+            change: dict[str, Any] = {name: _bounded(name, getattr(best, name) * factor)}
+            step = replace(best, **change)
             if step not in losses:
                 losses[step] = loss(step)
             if losses[step] >= worthwhile * losses[best]:
