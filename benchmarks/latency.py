@@ -76,8 +76,12 @@ def compare(folder: Path, port: int) -> None:
             send(readings[first : first + 1000])
         return max(heard.get(timeout=30) for _ in readings) - started
 
-    time.sleep(1)
+    time.sleep(2)
+    while not heard.empty():  # outputs from before the restart would be taken for answers
+        heard.get()
     pairs = [(timed(ours, [r]), timed(bare, [r])) for r in line(READINGS, seed=1)]
+    time.sleep(1)
+    assert heard.empty()
     agent, peer = (statistics.median(times) * 1e6 for times in zip(*pairs, strict=True))
     print(f"One reading: {agent:.0f} µs, against {peer:.0f} µs bare: {agent / peer:.2f} times")
     agent, peer = (timed(send, line(BACKLOG, seed=2)) / BACKLOG * 1e6 for send in (ours, bare))

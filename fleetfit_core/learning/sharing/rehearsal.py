@@ -17,7 +17,7 @@ from fleetfit_core.learning.validation import row_weights, validation_mask
 WORTH = 0.005  # the share of the loss that a more flexible model must save
 FAR = 10.0  # scaled units, beyond which a reading must not steer a least-squares fit
 
-_RIDGES = 10.0 ** np.arange(3, -3.1, -0.5)  # strongest first
+_RIDGES = 10.0 ** np.arange(3, -4.6, -0.5)  # strongest first
 
 
 @dataclass(frozen=True, eq=False)
