@@ -32,6 +32,10 @@ class Duties:
         """Let go of what the last cycle needed."""
         self._snapshot: Rows | None = None
         self._judged: tuple[str, Candidate] | None = None  # the model in force, by its id
+        self.leave_run()
+
+    def leave_run(self) -> None:
+        """Let go of the solver. If the run goes on after all, its setup is sent again."""
         self._session: _Session | None = None
 
     def begin(self, request: work.Work) -> Job | Finished:

@@ -28,6 +28,7 @@ from fleetfit_core.state import Store
 log = logging.getLogger(__name__)
 
 _CYCLE_GAP = 1800  # seconds without a request, after which the cycle is taken to be over
+_ROUND_GAP = 60  # and a run of rounds
 _FAULT_MEMORY = 600  # seconds for which a source's failure stays in the status
 _ALONE = 0  # the serial of work that the node gave itself
 
@@ -152,6 +153,8 @@ class Agent(Party):
             self._fend_for_itself(self.assignment, now)
             if now - self._asked_at > _CYCLE_GAP:
                 self._duties.rest()
+            elif now - self._asked_at > _ROUND_GAP:
+                self._duties.leave_run()
         if now - self._saved_at >= self._settings.flush_interval:
             self._faults = {k: v for k, v in self._faults.items() if now - v[0] < _FAULT_MEMORY}
             self.save(now)

@@ -1,6 +1,8 @@
 """The agent as a process: its logic joined to sensors, broker, worker, disk and systemd."""
 
+import ctypes
 import logging
+import platform
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _BACKLOG = 50  # readings in one batch that show a source to be catching up
 _BATCHES_WAITING = 4
+_TRIM_SECONDS = 5
 
 
 def serve(config: AgentConfig) -> None:
@@ -34,6 +37,8 @@ def serve(config: AgentConfig) -> None:
             closing(Service(config, loop, stack.enter_context(closing(Store(path)))))
         )
         supervise(loop)
+        if platform.libc_ver()[0] == "glibc":  # which otherwise keeps a cycle's freed arrays
+            loop.every(_TRIM_SECONDS, partial(ctypes.CDLL(None).malloc_trim, 0))
         loop.run()
 
 

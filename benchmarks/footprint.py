@@ -1,5 +1,7 @@
 """An agent's memory and CPU as a real process, beside an idle Flower client."""
 
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -24,6 +26,23 @@ def resident(pid: int) -> float:
         with suppress(psutil.NoSuchProcess):
             total += process.memory_info().rss
     return total / 1e6
+
+
+def floor() -> float:
+    """Megabytes that the required libraries take by themselves."""
+    script = """
+import numpy, onnxruntime, onnxruntime.datasets, paho.mqtt.client, pydantic
+pydantic.create_model("Message", value=(float, ...))
+session = onnxruntime.InferenceSession(onnxruntime.datasets.get_example("mul_1.onnx"))
+print(flush=True)
+input()
+"""
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        megabytes = resident(process.pid)
+        process.communicate(b"\n")
+    return megabytes
 
 
 def main() -> None:
@@ -62,12 +81,22 @@ def main() -> None:
                     file.write(rows(1))
                     time.sleep(1)
             cpu = (sum(psutil.Process(pid).cpu_times()[:2]) - before) / SECONDS
-            serving = resident(pid)
+            serving, parts = resident(pid), psutil.Process(pid).memory_info()
+            agent.stop()
+            with Service("agent", node) as again, readings.open("a", buffering=1) as file:
+                file.write(rows(1))
+                time.sleep(10)
+                restarted = resident(again.process.pid)
     with federation(1, 1, 100, 100, awaited=2) as (_, clients):
         time.sleep(10)
         flower = resident(clients[0].pid)
     print(f"Peak through a cycle on {WINDOW:,} rows of {FEATURES} features: {max(peaks):.0f} MB")
     print(f"Serving afterwards: {serving:.1f} MB, {cpu:.2%} of a core at one reading a second")
+    print(f"  of which mapped library files: {parts.shared / 1e6:.1f} MB")
+    print(f"Serving before any cycle of its own, on a stored model: {restarted:.1f} MB")
+    print(
+        f"numpy, pydantic, paho and onnxruntime with one model, and no fleetfit: {floor():.1f} MB"
+    )
     print(f"Flower with scikit-learn: {flower:.0f} MB; the agent is {serving / flower:.0%} of it")
 
 

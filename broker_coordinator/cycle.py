@@ -225,7 +225,7 @@ class Cycle:
                 )
                 chosen[name] = outcome.model, info
         ledger.sharing = narration.sharing(run.progress, len(chosen))
-        yield from self._deliver(chosen, doubtful)
+        yield from self._deliver(chosen, doubtful or not run.progress.converged)
         passed_over = set(self._needy) & set(run.outcomes) - self._served - set(chosen)
         yield Ask("deliver", dict.fromkeys(sorted(passed_over), work.Keep()))
 

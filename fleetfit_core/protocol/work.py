@@ -62,8 +62,8 @@ class Solve(Record):
 class Deliver(Record):
     """A model that validation has already chosen, or the backup of a node that lost its own.
 
-    It is `doubtful` if answers went missing from its run. The node then checks it as it would an
-    offer, and trains if it is far worse than that would be.
+    It is `doubtful` if its run lost answers or did not converge. The node then checks it as it
+    would an offer, and trains if it is far worse than that would be.
     """
 
     kind: Literal["deliver"] = "deliver"

@@ -112,7 +112,8 @@ class GraphProx:
             tau, give = 2 * (self._touching @ sigma), sigma * squares
             solver = np.linalg.inv(M + tau[:, :: z.shape[1] // p, None] * np.eye(p))
             z_before, forces_before = z, forces.copy()
-            for _ in range(max(2, spent // _CHECK_EVERY)):
+            # A change costs an inverse, which is worth p / 3 iterations or so.
+            for _ in range(max(2, p // (3 * _CHECK_EVERY), spent // _CHECK_EVERY)):
                 for _ in range(_CHECK_EVERY):
                     new_z = _times(solver, pull + tau * z - self._gather @ forces)
                     apart = self._difference @ (2 * new_z - z)

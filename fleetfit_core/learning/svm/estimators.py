@@ -8,14 +8,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC, SVR, LinearSVC, LinearSVR
 
 from fleetfit_core.learning.arrays import Floats
-from fleetfit_core.learning.model import Model, levelled, rbf
+from fleetfit_core.learning.model import Model, levelled
 from fleetfit_core.learning.ridge import signs
 from fleetfit_core.learning.rows import Rows, Spec
-from fleetfit_core.learning.survey import Moments, divisor, some_of
+from fleetfit_core.learning.survey import Moments, divisor
 
-CACHE_MEGABYTES = 16  # libsvm's default is 200, for each thread
+CACHE_MEGABYTES = 20  # libsvm's default is 200, for each thread
 
-_MODEL_CELLS = 100_000  # 800 kB of basis and coefficients, well inside one message
 _NYSTROEM_LANDMARKS = 200
 _STEPS_PER_ROW = 40  # bounds libsvm's time where a large C meets noisy rows
 _INTERCEPT_SCALING = 10.0  # liblinear penalises the intercept; this makes that negligible
@@ -119,12 +118,12 @@ def _with_trend(
     level, d = levelled(Z), Z.shape[1]
     weighted = (level - weights @ level / weights.sum()).T * weights
     slopes = np.linalg.solve(weighted @ level + d * np.eye(d), weighted @ targets)
-    linear, basis, dual, intercept = _kernel_machines(
+    _, basis, dual, intercept = _kernel_machines(
         Z, targets - level @ slopes, weights, spec, setting
     )
     if not len(basis):  # the line left nothing, and a model with no basis is not levelled
         basis, dual = Z[:1], np.zeros((1, 1))
-    return linear + slopes, basis, dual, intercept
+    return slopes.astype(np.float64), basis, dual, intercept
 
 
 def _nystroem(Z: Floats, y: Floats, weights: Floats, spec: Spec, setting: Setting) -> _Parts:
@@ -153,23 +152,4 @@ def _kernel_machines(
         dual[machine.support_, column] = machine.dual_coef_[0]
         intercept[column] = machine.intercept_[0]
     support = dual.any(axis=1)
-    d, k = Z.shape[1], len(intercept)
-    parts = np.zeros((d, k)), Z[support], dual[support], intercept
-    room = min(_MODEL_CELLS // (d + k), 1000)
-    return parts if support.sum() * (d + k) <= _MODEL_CELLS else _shrunk(parts, Z, setting, room)
-
-
-def _shrunk(parts: _Parts, Z: Floats, setting: Setting, room: int) -> _Parts:
-    """The model with `room` support vectors and a linear term that is nearest on the rows `Z`."""
-    _, support, dual, intercept = parts
-    basis = support[some_of(len(support), room)]
-    d = Z.shape[1]
-    size = d + room + 1
-    gram, moment = 1e-6 * np.eye(size), np.zeros((size, len(intercept)))
-    for block in np.array_split(Z, 1 + len(Z) // 256):
-        kernel = rbf(block, basis, setting.gamma)
-        F = np.column_stack([levelled(block), kernel, np.ones(len(block))])
-        gram += F.T @ F
-        moment += F.T @ (rbf(block, support, setting.gamma) @ dual + intercept)
-    solution = np.linalg.solve(gram, moment).astype(np.float64)
-    return solution[:d], basis, solution[d:-1], solution[-1]
+    return np.zeros((Z.shape[1], len(intercept))), Z[support], dual[support], intercept

@@ -21,6 +21,7 @@ from fleetfit_core.learning.model import Model
 from fleetfit_core.learning.ridge import estimate
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.survey import Moments
+from fleetfit_core.learning.svm.compact import compact
 from fleetfit_core.learning.svm.estimators import Setting, fit_one
 from fleetfit_core.learning.validation import FOLDS, Candidate, judge, predictions
 
@@ -63,8 +64,10 @@ def fit(rows: Rows, spec: Spec, jobs: int = 1) -> Candidate:
             spec,
             lambda setting: sum(threads(delayed(fold_loss)(fold, setting) for fold in _TESTED)),
         )
-        model, blind = threads(delayed(fitted)(full, fold, best) for fold in (None, FOLDS - 1))
-    return Candidate(model, judge(blind, rows, spec).losses)
+        # One after the other, as each of these fills a kernel cache.
+        model, blind = (fitted(full, fold, best) for fold in (None, FOLDS - 1))
+    error = np.sqrt(held_out_loss(blind, full, FOLDS - 1) / full.weights.sum() * FOLDS)
+    return Candidate(compact(model, full.rows.X, error), judge(blind, rows, spec).losses)
 
 
 def require_fit(rows: Rows) -> None:

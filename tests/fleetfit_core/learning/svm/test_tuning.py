@@ -8,7 +8,7 @@ from sklearn.svm import SVR
 from fleetfit_core.errors import CannotFit
 from fleetfit_core.learning.folds import Folds
 from fleetfit_core.learning.rows import Rows, Spec
-from fleetfit_core.learning.svm import estimators, published_grid
+from fleetfit_core.learning.svm import published_grid
 from fleetfit_core.learning.svm.tuning import fit
 from fleetfit_core.learning.validation import predictions, validation_mask
 
@@ -78,16 +78,31 @@ def test_too_few_rows_or_one_class_are_refused_with_the_reason():
         fit(Rows(quantised(0).X, np.zeros(250), ("a", "b")), Spec("svm"))
 
 
-def test_threads_change_nothing_and_a_large_model_is_shrunk(monkeypatch):
+def test_threads_change_nothing():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 2))
     rows = Rows(X, np.sin(X[:, 0]) + rng.normal(0, 0.2, 400))
     whole = fit(rows, Spec()).model
     np.testing.assert_array_equal(fit(rows, Spec(), jobs=2).model.dual, whole.dual)
-    monkeypatch.setattr(estimators, "_MODEL_CELLS", 150)
-    shrunk = fit(rows, Spec()).model
-    assert len(shrunk.basis) == 50 < len(whole.basis)
-    assert rmse(shrunk, rows) < 1.05 * rmse(whole, rows)
+
+
+def test_a_model_does_not_grow_with_the_window():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    rows = Rows(X, np.sin(2 * X[:, 0]) + rng.normal(0, 0.2, 6000))
+    for size in (400, 4000):
+        model = fit(rows.take(slice(size)), Spec()).model
+        assert len(model.basis) <= 128
+        assert rmse(model, rows.take(slice(4000, None))) < 0.23
+
+
+def test_an_rbf_model_follows_the_trend_past_its_readings_but_not_up_a_spike():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 300)
+    model = fit(Rows(x[:, None], 2 * x + np.sin(2 * x) + rng.normal(0, 0.1, 300)), Spec()).model
+    beyond, spike = model.predict(np.array([[16.0], [1e6]]))
+    assert beyond == pytest.approx(32, abs=4)
+    assert spike < 45
 
 
 def test_a_large_window_is_not_copied():
