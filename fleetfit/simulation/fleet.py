@@ -27,6 +27,7 @@ from fleetfit_core.protocol.topics import Topics
 from fleetfit_core.state import Store
 
 _AT_ONCE = 50  # nodes that connect together; a broker's listen queue is short
+_GREETING = 15  # seconds
 _JOINING = 60  # seconds for which no node may join before the broker is blamed
 
 
@@ -52,13 +53,14 @@ class SimulatedFleet(ExitStack):
         self._hub = self.enter_context(
             closing(Link(self.loop, self._connection, identity, self.coordinator))
         )
-        self._await(lambda: self._hub.ready)
+        self._await(lambda: self._hub.ready, _GREETING, "does not answer; is it an MQTT broker?")
         self.coordinator.lead(time.monotonic())
         names = iter(self.scenario.fleet.nodes)
         while batch := list(itertools.islice(names, _AT_ONCE)):
             for name in batch:
                 self._add(name)
-            self._await(partial(self._have_joined, batch))
+            joined = partial(self._have_joined, batch)
+            self._await(joined, _JOINING, "does not pass our messages on")
 
     def cycle(self, show: Callable[[str], object] = lambda _: None) -> None:
         """Run one cycle for the whole fleet, and `show` what it is waiting for."""
@@ -117,15 +119,12 @@ class SimulatedFleet(ExitStack):
         self.agents[name].job_finished(future.result(), time.monotonic())
         self.links[name].flush()
 
-    def _await(self, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + _JOINING
+    def _await(self, condition: Callable[[], object], seconds: float, failure: str) -> None:
+        deadline = time.monotonic() + seconds
         self._serve(lambda: condition() or time.monotonic() > deadline)
         if not condition():
             problems = (link.problem for link in self.links.values() if link.problem)
-            address = self._connection.address
-            raise BrokerError(
-                next(problems, f"the broker at {address} does not pass our messages on")
-            )
+            raise BrokerError(next(problems, f"the broker at {self._connection.address} {failure}"))
 
     def _serve(self, until: Callable[[], object]) -> None:
         self.loop.run(lambda: until() or self._hub.problem)

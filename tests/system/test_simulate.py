@@ -51,9 +51,12 @@ def test_with_nothing_given_or_installed_both_methods_help_a_synthetic_fleet(tmp
     assert (tmp_path / "report.html").stat().st_size
 
 
-def test_an_outside_subscriber_sees_reused_and_lasso_models_cross_the_broker(tmp_path, broker):
+def test_an_outside_subscriber_sees_reused_and_lasso_models_cross_the_broker(
+    tmp_path, broker, data
+):
+    boats = data / "gnfuv" / "experiment_1", "--features", "humidity", "--target", "temperature"
     with Subscriber(broker.port) as subscriber:
-        result, _ = simulate(tmp_path, "--broker", broker.url)
+        result, _ = simulate(tmp_path, *boats, "--kernel", "linear", "--broker", broker.url)
     for origin, kind in [("reused", "offer"), ("lasso", "deliver")]:
         name = next(name for name, node in result["nodes"].items() if node["origin"] == origin)
         requests = [
@@ -61,7 +64,7 @@ def test_an_outside_subscriber_sees_reused_and_lasso_models_cross_the_broker(tmp
         ]
         sent = [work for work in requests if work["kind"] == kind][-1]
         session = onnxruntime.InferenceSession(sent["onnx"]["content"])
-        X = np.random.default_rng(0).normal([55, 2000, 101_325], [10, 450, 600], (200, 3))
+        X = np.linspace(20, 50, 30)[:, None]
         crossed = session.run(None, {"readings": X})[0]
         # A reused model may have been moved into its recipient's scale.
         assert np.corrcoef(crossed, predict(tmp_path, name, X))[0, 1] > 0.95
@@ -108,6 +111,14 @@ def test_the_bank_models_answer_yes_and_no(tmp_path, data, model):
         right = np.mean(answers == [row["label"] for row in held_out])
         assert right == pytest.approx(node["held_out"]["accuracy"])
         assert node["held_out"]["balanced_accuracy"] > 0.55
+
+
+def test_the_room_with_the_broken_thermometer_is_flagged_and_no_other(tmp_path, data):
+    task = "--features", "co2,light,temperature", "--target", "humidity", "--strategy", "reuse"
+    result, _ = simulate(tmp_path, data / "keti", *task)
+    notes = {name: " ".join(node["problems"]) for name, node in result["nodes"].items()}
+    assert [name for name, note in notes.items() if "'temperature'" in note] == ["419"]
+    assert "419" not in {node["donor"] for node in result["nodes"].values()}
 
 
 @pytest.mark.parametrize("strategy", ["auto", "lasso", "mocha", "local"])
