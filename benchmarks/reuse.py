@@ -1,13 +1,13 @@
 """Tables 3 to 7 of the reuse paper: its figures, its rule as we run it, and the default rule.
 
-    python -m benchmarks.reuse [SAMPLES]
+    python -m benchmarks.reuse [SAMPLES] [--unsigned]
 
 The protocol is the published runs': outliers dropped, samples of one size, scores on the training
 rows, and precision averaged over the pairs of a sample and then over samples. To keep it to
 minutes, Table 2's grid is searched on a node's first sample and that point fitted on the others.
 """
 
-import sys
+import argparse
 from collections import defaultdict
 from functools import cache
 from itertools import permutations
@@ -134,7 +134,7 @@ def precision(forward: float, backward: float, recipient: float, donor: float) -
     return [(kept if directions[0] else backward / donor) > 0.8, *directions, *combined]
 
 
-def measure(case: Case, seed: int) -> dict[str, list[list[float]]]:
+def measure(case: Case, seed: int, unsigned: bool) -> dict[str, list[list[float]]]:
     """For each rule, one row of `COLUMNS` for each kind of model. NaN where there is no figure."""
     fleet = sample(case, seed)
     names = list(fleet)
@@ -145,7 +145,8 @@ def measure(case: Case, seed: int) -> dict[str, list[list[float]]]:
         judged = []
         for x, y in ((names[x], names[y]) for x, y in pairs):
             trials = (x, y), (y, x), (y, y), (x, x)
-            judged.append(precision(*(score(own[model], fleet[node]) for model, node in trials)))
+            scores = [score(own[model], fleet[node]) for model, node in trials]
+            judged.append(precision(*(map(abs, scores) if unsigned else scores)))
         means = np.mean(judged, axis=0) if judged else np.full(len(COLUMNS) - 1, np.nan)
         found["published"].append([*means, len(published.replacements(pairs)) / len(fleet)])
 
@@ -177,22 +178,25 @@ def print_rows(
         print(f"| {title if rule == 'paper' else ''} | {rule} | {' | '.join(cells)} |", flush=True)
 
 
-def main(samples: int) -> None:
+def main(samples: int, unsigned: bool) -> None:
     print(f"| data | rule | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
     pooled: dict[str, dict[str, list[list[float]]]] = defaultdict(lambda: defaultdict(list))
     for case, figures in PAPER.items():
         ours: dict[str, list[list[float]]] = defaultdict(list)
         for seed in range(samples):
-            for rule, rows in measure(case, seed).items():
+            for rule, rows in measure(case, seed, unsigned).items():
                 ours[rule] += rows
                 pooled[case.form][rule] += rows
         name = f"GNFUV {case.experiment}" if case.experiment else "bank"
         print_rows(f"{name}, {case.form}", figures, ours)
     for form, paper in PAPER_AVERAGES.items():
         print_rows(f"GNFUV, all {form}", paper, pooled[form])
-    print("\n† more than 0.1 from the paper: docs/reuse.md gives the reasons.")
+    print("\n† more than 0.1 from the paper: docs/benchmarks.md gives the reasons.")
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("samples", nargs="?", type=int, default=100)
+    parser.add_argument("--unsigned", action="store_true", help="drop the sign of each R²")
     with threadpool_limits(1):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
+        main(**vars(parser.parse_args()))

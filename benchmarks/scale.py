@@ -2,7 +2,9 @@
 
 import json
 import os
+import secrets
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,9 +16,9 @@ from tests.processes import FLEETFIT
 SIZES = [(100, 300), (1000, 300), (20, 700), (20, 7000)]  # nodes, and rows on each
 
 
-def write_fleet(path: Path, nodes: int, rows: int) -> None:
+def write_fleet(path: Path, nodes: int, rows: int, seed: int) -> None:
     """Five climates, each with a law of its own, and a small offset on each node."""
-    rng = np.random.default_rng()
+    rng = np.random.default_rng(seed)
     laws = rng.normal(size=(5, 2, 3))
     with path.open("w") as file:
         file.write("node,a,b,c,y\n")
@@ -27,9 +29,9 @@ def write_fleet(path: Path, nodes: int, rows: int) -> None:
             np.savetxt(file, np.column_stack([X, y]), fmt=f"pi{node},%.3f,%.3f,%.3f,%.3f")
 
 
-def measure(nodes: int, rows: int) -> tuple[float, float]:
+def measure(nodes: int, rows: int, seed: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as name:
-        write_fleet(data := Path(name, "fleet.csv"), nodes, rows)
+        write_fleet(data := Path(name, "fleet.csv"), nodes, rows, seed)
         options = ["--node-column", "node", "--target", "y", "--out", name]
         started = time.perf_counter()
         process = subprocess.Popen(
@@ -56,7 +58,9 @@ def measure(nodes: int, rows: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    few, many, short, long = (np.array(measure(*size)) for size in SIZES)
+    seed = int(sys.argv[1]) if sys.argv[1:] else secrets.randbelow(1000)
+    print(f"Seed {seed}, which gives every size the same laws")
+    few, many, short, long = (np.array(measure(*size, seed)) for size in SIZES)
     for what, (seconds, memory) in {"nodes": many / few, "rows": long / short}.items():
         print(f"Ten times the {what}: {seconds:.1f} times the time, {memory:.1f} times the memory")
 

@@ -109,10 +109,8 @@ class Survey:
     def __post_init__(self) -> None:
         if not 0 <= self.labelled <= self.rows or not 1 <= len(self.sample) <= self.rows:
             raise DataError("a survey's counts of rows disagree")
-        if self.rows > limits.WINDOW_ROWS:
-            raise DataError(
-                f"a window holds at most {limits.WINDOW_ROWS:,} rows, not {self.rows:,}"
-            )
+        if self.rows > (most := 2 * limits.WINDOW_ROWS):  # with as many labelled ones again
+            raise DataError(f"a window holds at most {most:,} rows, not {self.rows:,}")
         require_shape("sample", self.sample.X, None, self.features)
         require_shape("the OCSVM's centre", self.ocsvm.centre, self.features)
         require_plausible("sample", np.column_stack([self.sample.X, self.sample.y]))
