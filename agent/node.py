@@ -185,6 +185,7 @@ class Agent(Party):
             trained=bool(assignment and assignment.standing.trained),
             need=assignment.need if assignment else None,
             held=bool(assignment and assignment.standing.held),
+            has_earlier_model=bool(assignment and assignment.models.previous),
             anomaly=self.intake.anomaly,
             stuck=tuple(assignment.health.stuck)[:20] if assignment else (),
             problems=tuple(problem[:500] for problem in self._problems()[:20]),
@@ -281,7 +282,8 @@ class Agent(Party):
             end = now - label.ago
             first, last = self._journal.between(end - (label.seconds or 0), end)
         target = self.assignment and self.assignment.task.target
-        count, error = 0, None
+        count, replaced, error = 0, 0, None
+        before = self.assignment.window.labelled if self.assignment else 0
         if not (self.assignment and target):
             error = "the node has no task with a target"
         elif (found := self.assignment.label(first, last, label.value, now)) is None:
@@ -289,9 +291,10 @@ class Agent(Party):
         elif not (count := found):
             error = "the node holds no readings from that span"
         else:
+            replaced = count - (self.assignment.window.labelled - before)
             self._journal.label(first, last, channel(target), label.value)
             self.save(now)
-        return Labelled(id=label.id, readings=count, error=error)
+        return Labelled(id=label.id, readings=count, replaced=max(replaced, 0), error=error)
 
     def _on_request(self, request: work.Request, now: float) -> None:
         self._heard_at = self._asked_at = now

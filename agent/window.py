@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.journal import Numbered
+from agent.thinning import wear
 from fleetfit_core import limits
 from fleetfit_core.learning.arrays import Bools
 from fleetfit_core.learning.rows import Rows
+from fleetfit_core.learning.survey import without_stand_ins
 from fleetfit_core.protocol.task import Task
 from fleetfit_core.readings import channel, label, number
-
-_GOLDEN = (math.sqrt(5) - 1) / 2
-_SPARSEST = 1 / 64  # the share of the oldest readings that is kept
 
 
 class Row(NamedTuple):
@@ -76,10 +75,11 @@ class Window:
         return rows
 
     def rows(self) -> Rows:
-        """A copy, with the classes in sorted order."""
+        """A copy, with the classes in sorted order, and no target such as −999."""
         self._trim()
         X = np.array(self._X).reshape(len(self), len(self._features))
-        return Rows(X, np.array(self._y), tuple(self._codes)).coded(tuple(sorted(self._codes)))
+        y = np.array(self._y) if self._classifies else without_stand_ins(np.array(self._y))
+        return Rows(X, y, tuple(self._codes)).coded(tuple(sorted(self._codes)))
 
     def label(self, first: int, last: int, value: float | str) -> list[Row] | None:
         """Set the target of a span. Return its rows, or None for a useless value."""
@@ -112,9 +112,7 @@ class Window:
     def _trim(self) -> None:
         if len(self) > self._size:
             numbers = np.array(self.numbers)
-            # The golden ratio spreads each row's luck evenly, in step with no period in the data.
-            luck = np.maximum(numbers * _GOLDEN % 1, _SPARSEST)
-            order = np.argsort((numbers[-1] - numbers) * luck, kind="stable")
+            order = np.argsort(wear(numbers, numbers[-1]), kind="stable")
             keep = np.zeros(len(self), np.bool_)
             keep[order[: self._size]] = True
             keep[order[~np.isnan(self._y)[order]][: self._size]] = True

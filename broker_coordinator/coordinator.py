@@ -125,10 +125,11 @@ class Coordinator(Party):
     def retrain(self, node: str | None = None) -> str:
         """Serve one node, or all that are online, as if each had asked."""
         members = [self._member(node)] if node else self.roster.ready()
-        names = {m.name for m in members if m.online and m.status.rows and not m.status.held}
+        names = {member.name for member in members if not member.obstacle}
+        if node and not names:
+            raise FleetfitError(f"{node!r} {members[0].obstacle}")
         if not names:
-            whom = f"{node!r} is offline, is" if node else "every node is offline, is"
-            raise FleetfitError(f"{whom} held by a rollback, or has no readings")
+            raise FleetfitError("every node is offline, is held by a rollback, or has no readings")
         self.conductor.ordered |= names
         return f"A cycle will serve {count(len(names), 'node')}."
 
@@ -136,8 +137,8 @@ class Coordinator(Party):
         member = self._member(node)
         if member.status.held == held and member.dossier.wish is None:
             raise FleetfitError(f"{node!r} is {'held already' if held else 'not held'}")
-        if held and len(member.dossier.history) < 2:
-            raise FleetfitError(f"{node!r} has had no earlier model to go back to")
+        if held and not member.status.has_earlier_model:
+            raise FleetfitError(f"{node!r} has no earlier model to go back to")
         member.dossier.wish = held
         self.roster.touch(node)
         self.save(now)

@@ -63,6 +63,15 @@ class Member:
     def suspect(self) -> bool:
         return bool(self.dossier.faults or self.status.stuck)
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why a cycle cannot serve it now."""
+        if not self.online:
+            return "is offline"
+        if self.status.held:
+            return "is held by a rollback; release it first"
+        return None if self.status.rows else "has no readings"
+
     def model(self, revision: str) -> ModelInfo | None:
         return self.status.model if self.status.task == revision else None
 

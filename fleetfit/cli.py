@@ -28,7 +28,8 @@ for command in (
     enrol.revoke,
     enrol.renew,
 ):
-    app.command()(command)
+    # A label can be a negative number, which is no option.
+    app.command(context_settings={"ignore_unknown_options": command is steer.label})(command)
 
 
 def _show_version(wanted: bool) -> None:

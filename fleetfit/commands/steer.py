@@ -47,7 +47,8 @@ def label(
 
     with Remote(config) as remote:
         answer = remote.label(node, value=value, seconds=seconds, ago=ago, first=first, last=last)
-    print(f"Labelled {answer.readings:,} readings.")
+    replaced = f", of which {answer.replaced:,} had a target already" if answer.replaced else ""
+    print(f"Labelled {answer.readings:,} readings{replaced}.")
 
 
 def _order(config: Path, kind: str, node: str | None) -> None:

@@ -8,12 +8,15 @@ from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
-from fleetfit.simulation.results import NodeResult, Results, Score
+from fleetfit.simulation.results import NodeResult, Results
 from fleetfit.simulation.scenario import Scenario
 from fleetfit.terminal import plain
+from fleetfit_core.readings import channel, number
 
 _LISTED = 50  # nodes; the files have them all
 _NOTES = 8
+_FEW_VALUES = 6
+_SKEWED = 0.9  # a constant guess this accurate hides whether the rare class is found
 
 
 def introduce(console: Console, scenario: Scenario) -> None:
@@ -27,6 +30,8 @@ def introduce(console: Console, scenario: Scenario) -> None:
         lines.append(f"Predicting {task.target} from {features} ({how}).")
     else:
         lines.append(f"No target, so finding anomalies in {features}.")
+    if options.model is None and task.target and not fleet.classify and _looks_coded(scenario):
+        lines.append(f"If the few values of {task.target} are classes, add --model svm.")
     if skipped := sum(data.skipped for data in fleet.nodes.values()):
         first = next(data.first_skipped for data in fleet.nodes.values() if data.first_skipped)
         lines.append(f"Skipped {skipped:,} rows. The first: {first}.")
@@ -35,6 +40,15 @@ def introduce(console: Console, scenario: Scenario) -> None:
             f"A node learns from {options.window:,} of its rows, mostly recent (see --window)."
         )
     _say(console, lines)
+
+
+def _looks_coded(scenario: Scenario) -> bool:
+    values = set()
+    for data in scenario.fleet.nodes.values():
+        values |= {reading.get(channel(scenario.fleet.target or "")) for reading in data.readings}
+        if len(values) > _FEW_VALUES:
+            return False
+    return not any(number(value) % 1 > 0 for value in values)
 
 
 def conclude(console: Console, results: Results) -> None:
@@ -66,6 +80,9 @@ def _table(results: Results) -> Table:
     nodes = results.nodes
     percent = results.model != "svr"
     measure = "accuracy" if percent else "RMSE"
+    guesses = [node.constant.accuracy or 0.0 for node in nodes.values() if node.constant]
+    if skewed := bool(guesses) and fmean(guesses) >= _SKEWED:
+        measure = "balanced accuracy"
     headings = (
         [f"held-out {measure}", "alone", "constant"] if results.target else ["held-out flagged"]
     )
@@ -73,20 +90,19 @@ def _table(results: Results) -> Table:
     for heading in ("rows", *headings):
         table.add_column(heading, justify="right")
 
-    def scores(node: NodeResult) -> list[Score | None]:
-        return [node.held_out, node.alone, node.constant][: len(headings)]
+    def scores(node: NodeResult) -> list[float | None]:
+        each = [node.held_out, node.alone, node.constant][: len(headings)]
+        return [(s.balanced_accuracy if skewed else s.headline) if s else None for s in each]
 
     def show(value: float | None) -> str:
         return "-" if value is None else f"{value:.1%}" if percent else f"{value:.4g}"
 
     for name, node in list(nodes.items())[:_LISTED]:
-        values = (show(score.headline if score else None) for score in scores(node))
+        values = map(show, scores(node))
         table.add_row(plain(name), plain(_origin(node)), f"{node.rows:,}", *values)
     if len(nodes) > _LISTED:
         table.add_row(f"and {len(nodes) - _LISTED:,} more")
-    complete = [
-        [s.headline for s in scores(node) if s] for node in nodes.values() if all(scores(node))
-    ]
+    complete = [scores(node) for node in nodes.values() if None not in scores(node)]
     if len(complete) > 1:
         name = "mean" if len(complete) == len(nodes) else f"mean of {len(complete):,}"
         means = (show(fmean(column)) for column in zip(*complete, strict=True))

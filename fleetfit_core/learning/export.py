@@ -80,6 +80,9 @@ def vet(file: bytes, expected_digest: str, features: int) -> Model:
 def _parameters(graph: onnx.GraphProto) -> Model:
     try:
         found = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        if "basis" not in found:
+            d, k = found["linear"].shape
+            found |= {"basis": np.zeros((0, d)), "dual": np.zeros((0, k)), "gamma": np.ones(())}
         arrays = {name: found[name].astype(np.float64) for name in _PARAMETERS}
         gamma = float(arrays.pop("gamma"))
         return Model(**arrays, gamma=gamma, labels=tuple(found.get("labels", ())))
@@ -136,6 +139,8 @@ def _graph(model: Model) -> onnx.GraphProto:
         value("prediction", TensorProto.STRING if model.labels else double, ["rows"]),
         value(SCORES, double, ["rows", len(model.intercept)]),
     ]
+    used = {name for each in nodes for name in each.input}  # onnxruntime warns of any other
+    tensors = [tensor for tensor in tensors if tensor.name in used]
     return helper.make_graph(nodes, "fleetfit", inputs, outputs, tensors)
 
 

@@ -61,6 +61,8 @@ class Model:
             raise DataError("a model's scale and gamma must be positive")
         if len(self.labels) == 1 or len(set(self.labels)) != len(self.labels):
             raise DataError("a classifier needs two or more distinct labels")
+        if not len(self.basis):  # its file holds no gamma, and must give back this very model
+            object.__setattr__(self, "gamma", 1.0)
 
     def scores(self, X: Floats) -> Floats:
         """(n, d) raw readings to (n, k) scores."""

@@ -17,6 +17,12 @@ _ROUNDING = 1e-12  # a deviation below this share of the values is what summing 
 _MOMENT_CELLS = 1 << 20  # a larger window's moments come from a random part of it
 _TAIL = 0.02
 _FENCE = 3.0
+# What loggers write for "no value", and what sensors give when a read fails. Either sign counts.
+_STAND_INS = (
+    *(99, 99.9, 99.99, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999),
+    *(127, 3276.7, 3276.8, 6553.5, 32767, 32768, 65535, 2**31 - 1, 2**31, 2**32 - 1),
+)
+_FEWEST_ORDINARY = 8
 
 
 def fences(values: Floats) -> tuple[Floats, Floats]:
@@ -30,6 +36,19 @@ def fences(values: Floats) -> tuple[Floats, Floats]:
     low, high = ordered[tail], ordered[-1 - tail]
     reach = np.where(high > low, _FENCE * (high - low), np.inf)
     return low - reach, high + reach
+
+
+def without_stand_ins(y: Floats) -> Floats:
+    """Targets with NaN for a value such as −999, if it is a glitch beside the ordinary ones.
+
+    An outage gives too many of them for the fences of all the values to hold.
+    """
+    suspect = np.isin(np.abs(y), _STAND_INS)
+    ordinary = y[~suspect & ~np.isnan(y)]
+    if not suspect.any() or len(ordinary) < _FEWEST_ORDINARY:
+        return y
+    low, high = fences(ordinary)
+    return np.where(suspect & ((y < low) | (y > high)), np.nan, y)
 
 
 def mean_and_deviation(values: Floats) -> tuple[Floats, Floats]:

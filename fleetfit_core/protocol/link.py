@@ -35,7 +35,7 @@ class Link:
 
     def __init__(self, loop: Loop, connection: Connection, client_id: str, party: Party) -> None:
         self.ready = False
-        self.bytes_sent = self.bytes_received = 0  # topics and payloads
+        self.bytes_sent = 0  # topics and payloads
         self._loop, self._connection, self._party = loop, connection, party
         self._dialler = Dialler(connection, client_id, party.will)
         self._client: Client | None = None
@@ -156,7 +156,6 @@ class Link:
 
     def _received(self, message: MQTTMessage, now: float) -> None:
         topic = message.topic
-        self.bytes_received += len(topic) + len(message.payload)
         if self._party.hears_retained or not message.retain:
             self._party.receive(topic, bytes(message.payload), now)
 

@@ -60,6 +60,7 @@ class Status(Message):
     trained: bool = False
     need: Need | None = None
     held: bool = False
+    has_earlier_model: bool = False
     anomaly: bool = False
     stuck: tuple[NodeName, ...] = Field(default=(), max_length=20)  # channels
     problems: tuple[Sentence, ...] = Field(default=(), max_length=20)
@@ -101,6 +102,7 @@ class Labelled(Message):
 
     id: Id | None = None
     readings: Count = 0
+    replaced: Count = 0  # of those, the ones that had a target already
     error: Sentence | None = None
 
 

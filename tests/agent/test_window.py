@@ -53,3 +53,13 @@ def test_a_full_window_reaches_far_back_without_favouring_any_phase():
     assert numbers[0] < 100_000 - 11 * 5000
     assert numbers[-950:].tolist() == list(range(99_050, 100_000))
     assert np.bincount(numbers % 4).min() > 1200
+
+
+def test_a_stand_in_for_a_missing_target_is_not_learnt_but_a_real_999_is():
+    def labelled(values):
+        window = Window(Task(features=("x",), target="y"), 500)
+        window.add(enumerate({"x": 0.0, "y": value} for value in values))
+        return len(window.rows().labelled())
+
+    assert labelled([*np.linspace(15, 25, 100), *["-999"] * 30]) == 100
+    assert labelled([*np.linspace(980, 1020, 100), *["999"] * 30]) == 130

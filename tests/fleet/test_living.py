@@ -265,6 +265,20 @@ def test_a_change_of_task_reaches_every_node_and_uses_the_readings_it_has(fleet)
     assert said(fleet, "prediction")[-1]["prediction"] == pytest.approx(1.0, abs=0.1)
 
 
+def test_a_second_rollback_with_no_model_left_is_refused(memory_fleet):
+    fleet = memory_fleet(task=TASK | {"strategy": "local"})
+    coordinator = fleet.start_coordinator()
+    fleet.start_agent("a", line(20, slope=1))
+    fleet.settle()
+    fleet.feed("a", line(200, seed=1))
+    fleet.settle()
+    for held in (True, False):
+        coordinator.hold("a", held, fleet.now)
+        fleet.run(3)
+    with pytest.raises(FleetfitError, match="no earlier model"):
+        coordinator.hold("a", True, fleet.now)
+
+
 def test_with_no_coordinator_a_node_trains_for_itself_and_rejoins_later(fleet):
     fleet.kill(fleet.coordinator)
     fleet.run(200)

@@ -23,7 +23,7 @@ Fault = Literal["unusable", "one answer"]
 
 _CHECK_ROWS = 2000
 _CAUTION = 1.0  # standard errors by which an offer must clear the limit
-_FAR_WORSE = 1.75  # times the error that training should reach
+_FAR_WORSE = 1.5  # times the error that training should reach
 _EXACT = 0.01  # an RMSE below this share of the target's deviation is as good as any other
 
 

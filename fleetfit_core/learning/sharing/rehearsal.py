@@ -63,6 +63,8 @@ def rehearse(setup: Setup, samples: Sequence[Sample]) -> Rehearsal:
     good = means <= (1 + WORTH) * means.min()
     local = int(not good[0].any())
     ridge = int(good[local].argmax())
+    if setup.labels:  # a hinge that is held back gives up a rare class, which this score hides
+        ridge = int(np.where(good[local], np.abs(np.log(_RIDGES)), np.inf).argmin())
     return Rehearsal(
         setup,
         float(_RIDGES[ridge]),

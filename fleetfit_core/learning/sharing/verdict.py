@@ -73,12 +73,11 @@ def switchers(scores: Mapping[str, Score]) -> tuple[set[str], bool]:
         return set(), False
     # Nodes with few rows have the most to gain, and the precise ones with many would outvote them.
     sizes = {node: score.rows.bit_length() for node, score in paired.items()}
-    everyone, fleet_gains = _gainers(paired)
-    found = set()
+    found, fleet_gains = _gainers(paired)
     for size in set(sizes.values()):
         peers = {node: score for node, score in paired.items() if abs(sizes[node] - size) <= 1}
-        gainers = _gainers(peers)[0] if len(peers) >= _FEWEST_PEERS else everyone
-        found |= {node for node in gainers if sizes[node] == size}
+        if _FEWEST_PEERS <= len(peers) < len(paired):
+            found |= {node for node in _gainers(peers)[0] if sizes[node] == size}
     return found, fleet_gains
 
 

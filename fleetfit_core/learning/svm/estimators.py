@@ -13,7 +13,7 @@ from fleetfit_core.learning.ridge import signs
 from fleetfit_core.learning.rows import Rows, Spec
 from fleetfit_core.learning.survey import Moments, divisor
 
-CACHE_MEGABYTES = 20  # libsvm's default is 200, for each thread
+CACHE_MEGABYTES = 14  # libsvm's default is 200, for each thread
 
 _NYSTROEM_LANDMARKS = 200
 _STEPS_PER_ROW = 40  # bounds libsvm's time where a large C meets noisy rows
