@@ -53,8 +53,8 @@ def test_a_fleet_started_in_any_order_reaches_models_and_obeys_its_operator(tmp_
         assert "held" in fleetfit("retrain", "pi2", *config).stderr
         assert fleetfit("rollback", "pi2", "--release", *config).returncode == 0
         assert "no node is named 'pi9'" in fleetfit("rollback", "pi9", *config).stderr
-        labelled = fleetfit("label", "pi3", "1.5", "--first", 10, "--last", 12, *config)
-        assert labelled.stdout == "Labelled 3 readings.\n"
+        labelled = fleetfit("label", "pi3", "-1.5", "--first", 10, "--last", 12, *config)
+        assert labelled.stdout == "Labelled 3 readings, of which 3 had a target already.\n"
 
         assert fleet.services["pi4"].stop() == 0
         fleet.wait(lambda view: not view.nodes["pi4"].online, "pi4 to go offline")
