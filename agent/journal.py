@@ -17,9 +17,11 @@ from fleetfit_core.state import Store
 
 Numbered = tuple[int, Reading]
 
+BACKLOG = 50  # readings in one batch that show a source to be catching up
+
 _SHELF = "readings"
 _CHUNK = 1000  # readings
-_BACKLOG, _MORE_TO_COME = 50, 500  # readings in the first batch, and in one that has a sequel
+_MORE_TO_COME = 500  # readings in a backlog's batch that has a sequel
 _WORTH_THINNING = 16  # readings; a smaller chunk is not worth a write
 
 
@@ -41,10 +43,8 @@ class Journal:
         self._spans = [_span(key) for key in store.keys(_SHELF)]
         self._open: list[Numbered] = []
         self._thinned: dict[tuple[int, int], int] = {}  # the readings left in such chunks
-        self._scarce: list[
-            int
-        ] = []  # in order; found again after a restart, as thinning meets them
-        self._backlog_from: int | None = _BACKLOG  # the batch size that shows a catching up
+        self._scarce: list[int] = []  # in order; thinning finds them again after a restart
+        self._backlog_from: int | None = BACKLOG  # the batch size that shows a catching up
         self._arrivals: deque[tuple[float, int]] = deque(maxlen=size)  # (when, first number)
         self.count = self._spans[-1][1] + 1 if self._spans else 0
 

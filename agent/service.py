@@ -11,6 +11,7 @@ from functools import partial
 
 from agent.config import AgentConfig
 from agent.jobs import Finished
+from agent.journal import BACKLOG
 from agent.node import Agent
 from agent.sources.sampler import Batch, Sampler
 from agent.worker_process import WorkerProcess
@@ -22,7 +23,6 @@ from fleetfit_core.systemd import supervise
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 50  # readings in one batch that show a source to be catching up
 _BATCHES_WAITING = 4
 _TRIM_SECONDS = 5
 
@@ -71,7 +71,7 @@ class Service:
         )
         self.agent.read(batch.readings, time.monotonic(), batch.cursors)
         self.link.flush()
-        self._when_drained(len(batch.readings) >= _BACKLOG, self._room.release)
+        self._when_drained(len(batch.readings) >= BACKLOG, self._room.release)
 
     def _when_drained(self, wait: bool, then: Callable[[], None]) -> None:
         # A file can wait its turn, so its backlog need not overflow the outbox on a live link.
